@@ -1,0 +1,1 @@
+//! Runs tasks and pool hooks on a node.

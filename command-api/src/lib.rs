@@ -1,0 +1,1 @@
+//! The writer, and the HTTP routes for commands and agents.

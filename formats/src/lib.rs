@@ -1,0 +1,1 @@
+//! Reads job, unit and pool files into specs.

@@ -1,0 +1,1 @@
+//! Kafka and SQLite logs, Postgres and SQLite view stores, and snapshots.

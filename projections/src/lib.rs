@@ -1,0 +1,3 @@
+//! Folds records into the rows of the views.
+
+pub mod store;

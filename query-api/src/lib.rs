@@ -1,0 +1,1 @@
+//! GraphQL over the views, and the web page.
