@@ -1,9 +1,12 @@
 //! What the server and its agents tell each other. Every message can be repeated safely.
 
+mod task_io;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+pub use task_io::*;
 
 use crate::{
     AgentId, AllocationId, CellId, HookId, IncarnationId, LeaseId, Name, Position, Span, Timestamp,
