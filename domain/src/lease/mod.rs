@@ -13,11 +13,41 @@ impl Pools {
     fn evolve(&mut self, event: PoolEvent) {}
 }
 crate::aggregate::aggregate!(Pools, "pool", (), PoolEvent);
-#[derive(Clone, Debug, PartialEq)]
-pub enum LeaseRequest {}
-impl LeaseRequest {
-    pub fn name(&self) -> &'static str {
-        match *self {}
+mod request;
+mod status;
+pub use request::*;
+pub use status::*;
+impl Pools {
+    pub fn pool_names(&self) -> impl Iterator<Item = &Name> {
+        None.into_iter()
+    }
+    /// Every pool, resource, lease and holder.
+    pub fn subjects(&self) -> Vec<Subject> {
+        Vec::new()
+    }
+    pub fn pool_status(&self, name: &str) -> Option<PoolStatus> {
+        None
+    }
+    pub fn resource_status(&self, id: &str) -> Option<ResourceStatus> {
+        None
+    }
+    pub fn lease_status(&self, id: LeaseId) -> Option<LeaseStatus> {
+        None
+    }
+    pub fn holder_status(&self, name: &str) -> Option<HolderStatus> {
+        None
+    }
+    pub fn resources_of(&self, pool: &str) -> impl Iterator<Item = ResourceStatus> {
+        None.into_iter()
+    }
+    pub fn leases_of(&self, pool: &str) -> impl Iterator<Item = LeaseStatus> {
+        None.into_iter()
+    }
+    pub fn place_in_line(&self, id: LeaseId) -> Option<usize> {
+        None
+    }
+    pub fn lease_state(&self, id: LeaseId) -> Option<LeaseState> {
+        None
     }
 }
 impl PoolEvent {
@@ -40,7 +70,7 @@ pub(crate) fn check_invariants(cell: &Cell) -> Result<(), String> {
     Ok(())
 }
 pub(crate) fn request(step: &mut Step, request: LeaseRequest) -> Result<LeaseAnswer, Refusal> {
-    match request {}
+    Err(Refusal::not_found("no pools"))
 }
 
 /// A command's result, rendered after the step has settled.
