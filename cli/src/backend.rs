@@ -1,0 +1,1 @@
+//! Opens the log and the view store.

@@ -1,0 +1,13 @@
+//! `berth pool`.
+
+use crate::{
+    context::Context,
+    error::{Error, Result},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args, _: &Context) -> Result {
+    Err(Error::failed("unimplemented", "berth pool is not built yet"))
+}

@@ -1,0 +1,13 @@
+//! `berth var`.
+
+use crate::{
+    context::Context,
+    error::{Error, Result},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args, _: &Context) -> Result {
+    Err(Error::failed("unimplemented", "berth var is not built yet"))
+}

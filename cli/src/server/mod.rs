@@ -1,0 +1,1 @@
+//! Wires the crates into a server.
