@@ -19,6 +19,9 @@ pub(crate) struct Error {
     pub(crate) detail: String,
     #[serde(skip)]
     pub(crate) exit: Exit,
+    /// Lines for people, under the detail.
+    #[serde(skip)]
+    illustration: Option<Box<str>>,
     #[serde(flatten)]
     more: Box<Map<String, Value>>,
 }
@@ -37,7 +40,7 @@ pub(crate) enum Exit {
 
 impl Error {
     pub(crate) fn new(exit: Exit, code: &str, detail: impl Display) -> Self {
-        Self { code: code.to_owned(), detail: detail.to_string(), exit, more: Box::default() }
+        Self { code: code.to_owned(), detail: detail.to_string(), exit, illustration: None, more: Box::default() }
     }
 
     pub(crate) fn failed(code: &str, detail: impl Display) -> Self {
@@ -66,6 +69,10 @@ impl Error {
         Self { exit, ..self }
     }
 
+    pub(crate) fn showing(self, illustration: String) -> Self {
+        Self { illustration: Some(illustration.into()), ..self }
+    }
+
     /// Adds a field to the JSON form.
     pub(crate) fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
         self.more.insert(field.to_owned(), value.into());
@@ -77,7 +84,10 @@ impl Error {
         let _ = match self.exit {
             Exit::Quietly(_) => Ok(()),
             _ if json => output::try_json(self),
-            _ => output::Stream::Stderr.line(&format!("{} {}", Tone::Bad.paint("error:"), self.detail)),
+            _ => {
+                let illustration = self.illustration.as_ref().map(|lines| format!("\n{lines}")).unwrap_or_default();
+                output::Stream::Stderr.line(&format!("{} {}{illustration}", Tone::Bad.paint("error:"), self.detail))
+            }
         };
         ExitCode::from(match self.exit {
             Exit::Failed => 1,
