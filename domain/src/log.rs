@@ -24,6 +24,16 @@ pub trait EventLog: Send + Sync {
     /// Becomes the only writer, which others reach at `address`. All that was committed before is readable
     /// when it returns, and nothing that an earlier writer sent is committed later.
     fn claim(&self, address: &str) -> Result<Claim, LogError>;
+
+    /// Shows the cell's other servers that whoever holds the token with this hash can write to the log.
+    fn introduce(&self, _token: Hash) -> Result<(), LogError> {
+        Ok(())
+    }
+
+    /// Whether a server has introduced the token in the last half minute. It does not block.
+    fn introduced(&self, _token: &Hash) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Where the views are kept. A store holds no domain logic.
 
 use berth_domain::{CellId, Position, log::Cursor};
+use serde::{Deserialize, Serialize};
 
 /// Every call blocks, and may come from any thread, a tokio blocking thread included.
 pub trait ViewStore: Send + Sync {
@@ -34,7 +35,7 @@ pub enum Table {
     Rebuilding,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub cell: CellId,
     /// The version of the rows' shapes.
@@ -102,6 +103,7 @@ pub struct Selected {
 pub enum StoreError {
     #[error("the view store is unavailable: {0}")]
     Unavailable(String),
+    /// It may also have gone back, if the store was emptied, mended or restored.
     #[error("another server has moved the views' checkpoint")]
     Moved,
 }

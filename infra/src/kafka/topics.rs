@@ -1,0 +1,194 @@
+//! Making a cell's two topics, and checking that they are fit to hold it.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use berth_domain::log::LogError;
+use rdkafka::{
+    admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication},
+    producer::{BaseProducer, Producer},
+    types::{RDKafkaErrorCode, RDKafkaRespErr},
+};
+
+use super::settings::{KafkaSettings, MESSAGE_BYTES, Trouble};
+use crate::IfMissing;
+
+const SETUP_TIMEOUT: Duration = Duration::from_secs(8);
+const ASK_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Each setting of the log's topic, and what another value would mean.
+const REQUIRED: [(&str, &str, &str); 4] = [
+    ("cleanup.policy", "delete", "it is compacted"),
+    ("retention.ms", "-1", "its records expire"),
+    ("retention.bytes", "-1", "its records expire when it grows"),
+    ("unclean.leader.election.enable", "false", "a broker that lacks records may come to lead it"),
+];
+const BEAT_SETTINGS: [(&str, &str); 3] =
+    [("cleanup.policy", "delete"), ("retention.ms", "600000"), ("segment.ms", "600000")];
+
+/// Asks the brokers about topics. It has connections of its own, since a consumer's are busy waiting for messages.
+pub(super) struct Topics {
+    settings: KafkaSettings,
+    client: BaseProducer<Trouble>,
+}
+
+struct Layout {
+    brokers: usize,
+    /// The number of replicas of each partition. Empty if there is no such topic.
+    partitions: Vec<usize>,
+}
+
+impl Topics {
+    pub(super) fn connect(settings: &KafkaSettings) -> Result<Self, LogError> {
+        Ok(Self { settings: settings.clone(), client: settings.client(&[])? })
+    }
+
+    /// The first offset, and the one after the last.
+    pub(super) fn extent(&self, topic: &str) -> Result<(u64, u64), LogError> {
+        self.client.poll(Duration::ZERO);
+        let (first, end) =
+            self.client.client().fetch_watermarks(topic, 0, ASK_TIMEOUT).map_err(|error| self.failed(error))?;
+        Ok((first.cast_unsigned(), end.cast_unsigned()))
+    }
+
+    /// The offset after the log's last message.
+    pub(super) fn end_of_log(&self) -> Result<u64, LogError> {
+        match self.extent(&self.settings.log_topic)? {
+            (0, end) => Ok(end),
+            (first, _) => {
+                Err(self
+                    .unfit(&format!("it has lost its start, and begins at offset {first}; restore it from an export")))
+            }
+        }
+    }
+
+    pub(super) fn count_brokers(&self) -> Result<usize, LogError> {
+        Ok(self.layout(&self.settings.log_topic)?.brokers)
+    }
+
+    /// Whether the log's topic is there.
+    pub(super) fn exist(&self) -> Result<bool, LogError> {
+        Ok(!self.layout(&self.settings.log_topic)?.partitions.is_empty())
+    }
+
+    /// Makes what is missing. Only the beats, which hold nothing of worth, are made whatever `if_missing` says.
+    pub(super) fn prepare(&self, if_missing: IfMissing) -> Result<(), LogError> {
+        let KafkaSettings { log_topic, beat_topic, brokers, .. } = &self.settings;
+        let log = self.layout(log_topic)?;
+        let replicas = log.brokers.min(3);
+        if log.partitions.is_empty() {
+            if if_missing == IfMissing::Fail {
+                return Err(LogError::Damaged(format!("there is no topic {log_topic} at {brokers}")));
+            }
+            let mut wanted: Vec<_> = REQUIRED.iter().map(|(key, value, _)| (*key, *value)).collect();
+            wanted.push(("max.message.bytes", MESSAGE_BYTES));
+            wanted.extend((replicas == 1).then_some(("flush.messages", "1")));
+            self.create(log_topic, replicas, &wanted)?;
+        }
+        if self.layout(beat_topic)?.partitions.is_empty() {
+            self.create(beat_topic, replicas, &BEAT_SETTINGS)?;
+        }
+        // A new topic takes a moment to reach every broker.
+        patiently(|| self.extent(log_topic).and_then(|_| self.extent(beat_topic))).map(drop)
+    }
+
+    /// Refuses a topic that may lose records. Returns a warning if there is a risk that cannot be helped.
+    pub(super) fn verify(&self) -> Result<Option<String>, LogError> {
+        let topic = &self.settings.log_topic;
+        let layout = self.layout(topic)?;
+        let [replicas] = layout.partitions[..] else {
+            return Err(self.unfit(&format!(
+                "it has {} partitions, and only one keeps records in order",
+                layout.partitions.len()
+            )));
+        };
+        let admin: AdminClient<Trouble> = self.settings.client(&[])?;
+        let described = patiently(|| {
+            let answers = wait_for(admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options()))?;
+            let answer = answers.map_err(|error| self.failed(error))?.pop().and_then(Result::ok);
+            answer
+                .filter(|found| !found.entries.is_empty())
+                .ok_or_else(|| self.failed(format!("cannot read the settings of {topic}")))
+        })?;
+        let value = |key| described.get(key).and_then(|entry| entry.value.as_deref()).unwrap_or_default();
+        let at_least = |key, least: &str| value(key).parse::<u64>().ok() >= least.parse().ok();
+        let wrong = |key, wanted, meaning| self.unfit(&format!("{meaning} ({key}={}); set {key}={wanted}", value(key)));
+        if let Some((key, wanted, meaning)) = REQUIRED.iter().find(|(key, wanted, _)| value(key) != *wanted) {
+            return Err(wrong(key, wanted, meaning));
+        }
+        if !at_least("max.message.bytes", MESSAGE_BYTES) {
+            return Err(wrong("max.message.bytes", &MESSAGE_BYTES, &"it refuses large records"));
+        }
+        if replicas < 3 && layout.brokers >= 3 {
+            return Err(self.unfit(&format!("it is on {replicas} of {} brokers; give it 3 replicas", layout.brokers)));
+        }
+        if replicas > 1 && !at_least("min.insync.replicas", "2") {
+            return Err(wrong("min.insync.replicas", &"2", &"one broker alone may acknowledge a record"));
+        }
+        Ok((replicas == 1).then(|| match value("flush.messages") {
+            "1" => format!("the topic {topic} is on one broker: if its disk is lost, so is the cell"),
+            _ => format!("the topic {topic} is on one broker and lacks flush.messages=1: a power cut can lose records"),
+        }))
+    }
+
+    fn layout(&self, topic: &str) -> Result<Layout, LogError> {
+        let metadata =
+            self.client.client().fetch_metadata(Some(topic), SETUP_TIMEOUT).map_err(|error| self.failed(error))?;
+        let mut partitions = Vec::new();
+        for found in metadata.topics() {
+            match found.error() {
+                None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => {}
+                Some(error) => return Err(self.failed(format!("{topic}: {}", RDKafkaErrorCode::from(error)))),
+            }
+            partitions.extend(found.partitions().iter().map(|partition| partition.replicas().len()));
+        }
+        Ok(Layout { brokers: metadata.brokers().len(), partitions })
+    }
+
+    fn create(&self, name: &str, replicas: usize, settings: &[(&str, &str)]) -> Result<(), LogError> {
+        let topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas as i32))
+            .set("min.insync.replicas", if replicas > 1 { "2" } else { "1" });
+        let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
+        let admin: AdminClient<Trouble> = self.settings.client(&[])?;
+        match wait_for(admin.create_topics([&topic], &options()))?.map_err(|error| self.failed(error))?.pop() {
+            // Another server that starts at the same time may have been first.
+            None | Some(Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => Ok(()),
+            Some(Err((_, error))) => Err(self.failed(format!("cannot create the topic {name}: {error}"))),
+        }
+    }
+
+    pub(super) fn unfit(&self, cause: &str) -> LogError {
+        LogError::Damaged(format!("the topic {} cannot hold a cell: {cause}", self.settings.log_topic))
+    }
+
+    fn failed(&self, error: impl std::fmt::Display) -> LogError {
+        // The client tells of its troubles only while it is polled.
+        self.client.poll(Duration::from_millis(5));
+        self.settings.unavailable(error)
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(SETUP_TIMEOUT)).operation_timeout(Some(SETUP_TIMEOUT))
+}
+
+fn patiently<T>(mut attempt: impl FnMut() -> Result<T, LogError>) -> Result<T, LogError> {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Err(LogError::Unavailable(_)) if began.elapsed() < SETUP_TIMEOUT => {
+                thread::sleep(Duration::from_millis(25))
+            }
+            result => return result,
+        }
+    }
+}
+
+/// It runs on a thread of its own, since the caller's may belong to another runtime.
+fn wait_for<T: Send>(answer: impl Future<Output = T> + Send) -> Result<T, LogError> {
+    let wait = || tokio::runtime::Builder::new_current_thread().build().map(|runtime| runtime.block_on(answer));
+    thread::scope(|scope| scope.spawn(wait).join().expect("waiting does not panic"))
+        .map_err(|error| LogError::Unavailable(error.to_string()))
+}
