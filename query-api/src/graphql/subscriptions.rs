@@ -1,0 +1,102 @@
+//! Subscriptions. Each reads the views from its own position when its client is ready for more, so it misses
+//! nothing, buffers little, and holds up nobody.
+
+use std::{sync::Arc, time::Duration};
+
+use async_graphql::{
+    Value,
+    dynamic::{ResolverContext, SubscriptionFieldFuture},
+};
+use axum::http::StatusCode;
+use berth_domain::Position;
+use berth_projections::{RecordFilter, Viewpoint, rows::kind};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+
+use super::{arguments::Arguments, connection::to_value, resolvers, scope::Scope};
+use crate::{Api, problem::Problem};
+
+/// Records that are read at once.
+const BATCH: usize = 200;
+/// After a failure of the store.
+const RETRY: Duration = Duration::from_millis(500);
+
+/// Values, each with the position that the views had reached for it.
+type Updates = BoxStream<'static, Result<(Position, Value), Problem>>;
+
+pub(super) fn subscribe(context: ResolverContext<'_>) -> SubscriptionFieldFuture<'_> {
+    SubscriptionFieldFuture::new(async move {
+        let Scope { api, actor, .. } = Scope::clone(context.data_unchecked::<Arc<Scope>>());
+        let (arguments, field) = (Arguments::of(&context), context.field().name());
+        let updates = match field {
+            "position" => positions(api.clone(), arguments.number("after")?.unwrap_or(0)),
+            "records" => {
+                let after = match arguments.number("after")? {
+                    Some(after) => after,
+                    None if arguments.record_filter()?.has_start() => 0,
+                    None => api.work(|api| Ok(api.views.head()?)).await?,
+                };
+                records(api.clone(), arguments.record_filter()?, after)
+            }
+            _ => {
+                let head = api.work(|api| Ok(api.views.head()?)).await?;
+                job(api.clone(), arguments.text("name")?.unwrap_or_default(), head)
+            }
+        };
+        let is_object = field != "position";
+        Ok(updates.map_err(Into::into).map_ok(move |(position, value)| {
+            if is_object { Scope::new(api.clone(), actor.clone(), position).enclose(value) } else { value.into() }
+        }))
+    })
+}
+
+fn positions(api: Api, after: Position) -> Updates {
+    let next = |(api, after): (Api, Position)| async move {
+        let position = api.views.pass(after).await;
+        Some((Ok((position, position.into())), (api, position)))
+    };
+    stream::unfold((api, after), next).boxed()
+}
+
+fn records(api: Api, filter: RecordFilter, after: Position) -> Updates {
+    follow(api, after, move |viewpoint, after| {
+        let found = viewpoint.records(&filter.after(after), false, BATCH)?;
+        let seen = found.records.get(BATCH - 1).map_or(found.position, |last| last.position);
+        Ok((seen, found.records.iter().map(to_value).collect()))
+    })
+}
+
+fn job(api: Api, name: String, head: Position) -> Updates {
+    let (filter, start) = (RecordFilter { job: Some(name.clone()), ..RecordFilter::default() }, head.saturating_sub(1));
+    follow(api, start, move |viewpoint, after| {
+        let found = viewpoint.records(&filter.after(after), true, 1)?;
+        let is_due = after == start || !found.records.is_empty();
+        Ok((found.position, if is_due { vec![resolvers::row(viewpoint, kind::JOB, &name)?] } else { Vec::new() }))
+    })
+}
+
+/// Calls `read` whenever the views are past what it has seen. It gives how far it has now seen, and what it found.
+fn follow(
+    api: Api,
+    after: Position,
+    read: impl Fn(&Viewpoint, Position) -> Result<(Position, Vec<Value>), Problem> + Send + Sync + 'static,
+) -> Updates {
+    let read = Arc::new(read);
+    let batches = stream::try_unfold(after, move |after| {
+        let (api, read) = (api.clone(), read.clone());
+        async move {
+            let reached = api.views.pass(after).await;
+            let (seen, values) = match api.work(move |api| read(&api.views.present(reached), after)).await {
+                Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => {
+                    tokio::time::sleep(RETRY).await;
+                    (after, Vec::new())
+                }
+                outcome => outcome?,
+            };
+            Ok::<_, Problem>(Some((stream::iter(values).map(move |value| Ok((seen, value))), seen)))
+        }
+    });
+    batches.try_flatten().boxed()
+}
