@@ -3,6 +3,7 @@
 //! [`Views`] follows the log on threads of its own, and a [`Projector`] does the same in plain calls. A row depends
 //! on the log alone, never on the clock or on how records were batched, so a rebuild gives the very same rows.
 
+pub mod archive;
 mod diff;
 mod error;
 mod fold;
