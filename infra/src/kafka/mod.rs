@@ -146,6 +146,13 @@ impl KafkaLog {
         }
     }
 
+    /// The epoch that a claim comes after.
+    fn epoch_to_follow(&self) -> Result<u64, LogError> {
+        let vacant_epoch = lock(&self.vacant_epoch).take();
+        let epoch = self.shared.catch_up_with_both()?.term.epoch;
+        if vacant_epoch.is_some_and(|vacant| vacant != epoch) { Err(LogError::Deposed) } else { Ok(epoch) }
+    }
+
     fn cursor_near(&self, position: Position) -> Result<Cursor, LogError> {
         let (recent, last) = {
             let state = self.shared.watch.state();
@@ -185,12 +192,8 @@ impl EventLog for KafkaLog {
     }
 
     fn claim(&self, address: &str) -> Result<Claim, LogError> {
-        let vacant_epoch = lock(&self.vacant_epoch).take();
-        let epoch = self.shared.catch_up_with_both()?.term.epoch;
+        let epoch = self.epoch_to_follow()?;
         self.check_whole()?;
-        if vacant_epoch.is_some_and(|vacant| vacant != epoch) {
-            return Err(LogError::Deposed);
-        }
         let writer = Box::new(Writer::claim(&self.shared, epoch, address, 0)?);
         Ok(Claim { writer, head: self.shared.watch.state().fence.cursor.position })
     }
@@ -215,7 +218,8 @@ impl Import for KafkaLog {
         if self.await_vacancy(self.silence * 2)? != Leadership::Vacant {
             return Err(LogError::Damaged("a server or another import is using the log; stop it first".to_owned()));
         }
-        let epoch = check_unused(self.shared.catch_up()?)?.term.epoch;
+        let epoch = self.epoch_to_follow()?;
+        check_unused(self.shared.watch.state().fence)?;
         let mut writer = Writer::claim(&self.shared, epoch, "", Term::IMPORTING)?;
 
         let done = self.shared.watch.state().fence.cursor;
