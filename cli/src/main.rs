@@ -8,9 +8,12 @@ mod client;
 mod commands;
 mod context;
 mod error;
+mod explanation;
 mod files;
+mod job;
 mod local;
 mod server;
+mod suggest;
 
 use std::process::ExitCode;
 

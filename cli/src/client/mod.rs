@@ -6,15 +6,22 @@ mod transport;
 use std::{env, path::Path, time::Duration};
 
 use berth_domain::Position;
-use reqwest::{Method, Url, blocking::Response, header::CONTENT_TYPE};
+use reqwest::{
+    Method, Url,
+    blocking::{RequestBuilder, Response},
+    header::CONTENT_TYPE,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+pub(crate) use self::graphql::Object;
 use self::transport::Transport;
 use crate::{
     error::{Error, OrFail, Result},
     local::LocalServer,
 };
+
+const MIN_POSITION: &str = "Berth-Min-Position";
 
 /// Its clones share their connections, and know which address answered last.
 #[derive(Clone)]
@@ -61,6 +68,11 @@ impl Client {
         Self { transport: self.transport.with_timeouts(Some(attempt), retrying) }
     }
 
+    /// For what is only nice to have.
+    pub(crate) fn impatient(&self) -> Self {
+        self.with_timeouts(Duration::from_secs(5), Duration::ZERO)
+    }
+
     /// Sends `POST /v1/commands/NAME`. Every attempt has the same idempotency key, so the command acts once.
     pub(crate) fn command<T: DeserializeOwned>(&self, name: &str, body: &impl Serialize) -> Result<Accepted<T>> {
         self.post(&format!("/v1/commands/{name}"), body)
@@ -76,13 +88,29 @@ impl Client {
         decode(&self.transport.send(Method::GET, path, &|request| request, Response::bytes)?)
     }
 
+    /// The body of a `GET` that reflects all that was committed before the call.
+    pub(crate) fn read(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<u8>> {
+        let fill = |request: RequestBuilder| request.query(query).header(MIN_POSITION, "head");
+        Ok(self.transport.send(Method::GET, path, &fill, Response::bytes)?.into())
+    }
+
     /// Opens a response that is read as it comes, for however long that takes.
     pub(crate) fn stream(&self, path: &str, query: &[(&str, String)]) -> Result<Response> {
         self.transport.without_deadline().send(Method::GET, path, &|request| request.query(query), Ok)
     }
 
+    /// As [`Self::stream`], for a `POST` with no body.
+    pub(crate) fn post_stream(&self, path: &str) -> Result<Response> {
+        self.transport.without_deadline().send(Method::POST, path, &|request| request, Ok)
+    }
+
+    /// A `POST` whose body can be sent while its answer is read, which a blocking one cannot. It is not retried.
+    pub(crate) fn duplex(&self, path: &str) -> Result<reqwest::RequestBuilder> {
+        self.transport.duplex(path)
+    }
+
     fn post_json(&self, path: &str, body: &[u8], (header, value): (&str, &str)) -> Result<Vec<u8>> {
-        let fill = |request: reqwest::blocking::RequestBuilder| {
+        let fill = |request: RequestBuilder| {
             request.header(CONTENT_TYPE, "application/json").header(header, value).body(body.to_vec())
         };
         Ok(self.transport.send(Method::POST, path, &fill, Response::bytes)?.into())
@@ -113,7 +141,7 @@ fn encode(body: &impl Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec(body).or_cannot("write the request")
 }
 
-fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
+pub(crate) fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
     serde_json::from_slice(body)
         .map_err(|fault| Error::failed("bad_answer", format!("cannot read the server's answer: {fault}")))
 }

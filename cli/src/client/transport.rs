@@ -42,6 +42,8 @@ pub(super) struct Transport {
 struct Servers {
     http: blocking::Client,
     addresses: Vec<Url>,
+    /// None are the system's.
+    authorities: Option<Vec<Certificate>>,
     token: Option<String>,
     current: AtomicUsize,
     /// Once a server was there, its absence is taken for a restart or a failover, and is waited out.
@@ -59,21 +61,12 @@ impl Transport {
         if token.as_ref().is_some_and(|token| token.chars().any(char::is_control)) {
             return Err(Error::usage("the token holds a control character"));
         }
-        let mut http = blocking::Client::builder()
-            .timeout(None)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .redirect(redirect::Policy::none());
-        if addresses.iter().all(is_loopback) {
-            http = http.no_proxy();
-        }
-        if addresses.iter().all(|address| address.scheme() == "http") {
-            // Loading the system's certificates would take longer than most commands.
-            http = http.tls_certs_only([]);
-        } else if let Some(file) = ca_file {
-            http = http.tls_certs_only(read_certificates(file)?);
-        }
+        // For plain HTTP, loading the system's certificates would take longer than most commands.
+        let is_plain = addresses.iter().all(|address| address.scheme() == "http");
+        let authorities = if is_plain { Some(Vec::new()) } else { ca_file.map(read_certificates).transpose()? };
+        let http = blocking::ClientBuilder::from(builder(&addresses, authorities.clone())).timeout(None);
         let http = http.build().map_err(|error| root_cause(&error)).or_cannot("set up HTTP")?;
-        let servers = Servers { http, addresses, token, current: 0.into(), reached: false.into() };
+        let servers = Servers { http, addresses, authorities, token, current: 0.into(), reached: false.into() };
         Ok(Self { servers: Arc::new(servers), attempt_timeout: None, has_deadline: true, retrying: RETRYING })
     }
 
@@ -123,6 +116,12 @@ impl Transport {
                 pause = (pause * 2).min(LONGEST_PAUSE);
             }
         }
+    }
+
+    pub(super) fn duplex(&self, path: &str) -> Result<reqwest::RequestBuilder> {
+        let http =
+            builder(&self.servers.addresses, self.servers.authorities.clone()).build().or_cannot("set up HTTP")?;
+        Ok(http.post(format!("{}{path}", self.address())).bearer_auth(self.token().unwrap_or_default()))
     }
 
     fn request(&self, method: Method, path: &str, earlier_attempts: usize) -> RequestBuilder {
@@ -180,6 +179,15 @@ impl Transport {
             format!("no server at {}: {cause}; start one with `berth serve`, or set BERTH_ADDR", all.join(", "))
         };
         Setback::Passing(Error::new(Exit::NoServer, "no_server", detail), Duration::ZERO)
+    }
+}
+
+fn builder(addresses: &[Url], authorities: Option<Vec<Certificate>>) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(redirect::Policy::none());
+    let builder = if addresses.iter().all(is_loopback) { builder.no_proxy() } else { builder };
+    match authorities {
+        Some(authorities) => builder.tls_certs_only(authorities),
+        None => builder,
     }
 }
 

@@ -87,6 +87,11 @@ pub(crate) fn or_exit(written: io::Result<()>) {
     }
 }
 
+/// Without its tones, for text that goes into JSON.
+pub(crate) fn plain(text: &str) -> String {
+    tone::render(text, false)
+}
+
 /// Starts a section, after an empty line.
 pub(crate) fn heading(title: &str) {
     say!("\n{}", Tone::Strong.paint(title));

@@ -1,0 +1,73 @@
+//! `berth start`, `stop`, `restart`, `try-restart` and `reload`.
+
+use berth_domain::spec::JobMode;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::json;
+
+use super::purge;
+use crate::{
+    context::Context,
+    error::Result,
+    job::{
+        lookup,
+        operation::{self, Queued},
+        submit,
+    },
+    output::Tone,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Their whole names
+    #[arg(required = true, value_name = "JOB")]
+    jobs: Vec<String>,
+
+    /// What to do about operations that are queued already
+    #[arg(long, alias = "job-mode", default_value_t, value_parser = modes())]
+    mode: JobMode,
+
+    /// Return once the operation is queued, whatever follows
+    #[arg(long, alias = "detach")]
+    no_block: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct StopArgs {
+    #[command(flatten)]
+    stop: Args,
+
+    /// Forget the jobs too, as `berth purge` does
+    #[arg(long, conflicts_with = "mode")]
+    purge: bool,
+}
+
+const STOP: &str = "EnqueueStop";
+
+pub(crate) fn stop(args: StopArgs, context: &Context) -> Result {
+    if args.purge { purge::run(purge::Args { jobs: args.stop.jobs }, context) } else { run(STOP, args.stop, context) }
+}
+
+/// `command` is the name of one of the server's `Enqueue…` commands.
+pub(crate) fn run(command: &str, args: Args, context: &Context) -> Result {
+    let client = context.client()?;
+    let enqueue = |job: &String| Ok(lookup::command(&client, command, job, json!({"mode": args.mode}))?.result);
+    let queued: Vec<Queued> = args.jobs.iter().map(enqueue).collect::<Result<_>>()?;
+    if args.no_block {
+        for Queued { job, operation, .. } in &queued {
+            let what = operation.map_or("nothing to do".to_owned(), |id| format!("queued operation {}", id.short()));
+            context.progress(format!("{}: {what}", Tone::Strong.paint(job)));
+        }
+        submit::print_json(context, &queued);
+        return Ok(());
+    }
+    let finished = operation::await_all(&client, context, queued, command == STOP)?;
+    for done in &finished {
+        context.progress(format!("{}: {}", Tone::Strong.paint(&done.queued.job), Tone::state(done.state)));
+    }
+    submit::print_json(context, &finished);
+    Ok(())
+}
+
+fn modes() -> impl TypedValueParser<Value = JobMode> {
+    PossibleValuesParser::new(JobMode::ALL.iter().map(|mode| mode.as_str())).try_map(|word| word.parse::<JobMode>())
+}

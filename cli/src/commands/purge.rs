@@ -1,0 +1,34 @@
+//! `berth purge`.
+
+use serde_json::{Value, json};
+
+use crate::{
+    context::Context,
+    error::Result,
+    job::{lookup, submit},
+    output::Tone,
+};
+
+/// Stop jobs and forget them
+///
+/// It ends the incarnation: the name is free at once, and a job that takes it starts from nothing. The log keeps
+/// the history.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  berth purge web && berth run web.nomad")]
+pub(crate) struct Args {
+    /// Their whole names
+    #[arg(required = true, value_name = "JOB")]
+    pub(super) jobs: Vec<String>,
+}
+
+pub(crate) fn run(args: Args, context: &Context) -> Result {
+    let client = context.client()?;
+    let mut results: Vec<Value> = Vec::new();
+    for job in &args.jobs {
+        results.push(lookup::command(&client, "PurgeJob", job, json!({}))?.result);
+        context.progress(format!("{}: purged", Tone::Strong.paint(job)));
+    }
+    submit::print_json(context, &results);
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! "Did you mean", for a name that the server does not know.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{client::Client, error::Error};
+
+const MOST: usize = 3;
+const LEAST_LIKENESS: f64 = 0.55;
+
+pub(crate) fn job<'a>(client: &'a Client, name: &'a str) -> impl FnOnce(Error) -> Error + 'a {
+    among(client, &["jobs"], name)
+}
+
+/// For `map_err`: adds to a `not_found` the nearest names in these GraphQL lists.
+pub(crate) fn among<'a>(client: &'a Client, lists: &'a [&str], name: &'a str) -> impl FnOnce(Error) -> Error + 'a {
+    #[derive(Deserialize)]
+    struct Page {
+        nodes: Vec<Named>,
+    }
+
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+    }
+
+    move |mut error| {
+        if error.code != "not_found" || error.detail.contains("did you mean") {
+            return error;
+        }
+        // A suggestion is not worth a wait, or another error.
+        let client = client.impatient();
+        let page = |list| client.find(&format!("{{ found: {list}(first: 10000) {{ nodes {{ name }} }} }}"), json!({}));
+        let pages = lists.iter().filter_map(|list| page(list).ok());
+        let known: Vec<String> = pages.flat_map(|page: Page| page.nodes).map(|named| named.name).collect();
+        let nearest = nearest(name.trim_end_matches(".service"), &known);
+        if nearest.is_empty() {
+            return error;
+        }
+        error.detail += &format!("; did you mean {}?", nearest.join(" or "));
+        error.with("suggestions", nearest)
+    }
+}
+
+fn nearest<'a>(name: &str, known: &'a [String]) -> Vec<&'a str> {
+    if known.iter().any(|other| other == name) {
+        return Vec::new();
+    }
+    let likeness = |other: &str| {
+        let likeness = strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+        if other.starts_with(name) { likeness.max(LEAST_LIKENESS) } else { likeness }
+    };
+    let mut near: Vec<_> = known.iter().map(|other| (likeness(other), other.as_str())).collect();
+    near.retain(|(likeness, _)| *likeness >= LEAST_LIKENESS);
+    near.sort_by(|one, other| other.0.total_cmp(&one.0));
+    near.into_iter().take(MOST).map(|(_, name)| name).collect()
+}
