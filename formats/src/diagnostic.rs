@@ -5,6 +5,8 @@ use std::{fmt, ops::Range};
 use berth_domain::Refusal;
 use serde::Serialize;
 
+const LONGEST_MESSAGE: usize = 1000;
+
 /// An error or a warning. It displays on one line, as `FILE:LINE:COLUMN: MESSAGE`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
@@ -31,7 +33,7 @@ pub struct Place {
 
 impl Diagnostic {
     pub(crate) fn of_file(file: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { message: message.into(), file: file.into(), place: None }
+        Self { message: one_line(&message.into()), file: one_line(&file.into()), place: None }
     }
 
     /// Two lines for a terminal: the line of the source, and marks under what is meant.
@@ -40,6 +42,21 @@ impl Diagnostic {
         let (indent, marks) = (" ".repeat(span.start), "^".repeat(span.len().max(1)));
         Some(format!("{line:>5} | {text}\n      | {indent}{marks}"))
     }
+}
+
+/// Messages quote their file, whose text must neither flood nor steer a terminal.
+fn one_line(text: &str) -> String {
+    let mut line = String::new();
+    for letter in text.chars() {
+        if line.len() >= LONGEST_MESSAGE {
+            return line + "…";
+        } else if letter.is_control() {
+            line.extend(letter.escape_default());
+        } else {
+            line.push(letter);
+        }
+    }
+    line
 }
 
 impl fmt::Display for Diagnostic {

@@ -160,6 +160,27 @@ settings! {
     }
 }
 
+impl ResourceLimit {
+    pub const NAMES: [&str; 16] = [
+        "AS",
+        "CORE",
+        "CPU",
+        "DATA",
+        "FSIZE",
+        "LOCKS",
+        "MEMLOCK",
+        "MSGQUEUE",
+        "NICE",
+        "NOFILE",
+        "NPROC",
+        "RSS",
+        "RTPRIO",
+        "RTTIME",
+        "SIGPENDING",
+        "STACK",
+    ];
+}
+
 settings! {
     /// A folder that is made for the task's user before the task starts.
     pub struct ManagedDirectory {

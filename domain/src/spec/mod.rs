@@ -10,6 +10,7 @@ mod network;
 mod placement;
 mod policy;
 mod pool;
+mod signal;
 mod supervision;
 mod task;
 
@@ -21,6 +22,7 @@ pub use network::*;
 pub use placement::*;
 pub use policy::*;
 pub use pool::*;
+pub use signal::signal_name;
 pub use supervision::*;
 pub use task::*;
 

@@ -14,6 +14,16 @@ settings! {
     }
 }
 
+impl Network {
+    pub const MOST_PORTS: usize = 1000;
+
+    /// Whether the task, or else the group, sees a port with that label.
+    pub fn offers(&self, label: &str, task: Option<&Name>) -> bool {
+        let mut ports = self.ports.iter().take(Self::MOST_PORTS);
+        ports.any(|port| port.label.as_str() == label && (port.task.is_none() || port.task.as_ref() == task))
+    }
+}
+
 words! {
     pub enum NetworkMode {
         Host = "host",

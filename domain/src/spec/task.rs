@@ -127,6 +127,16 @@ settings! {
     }
 }
 
+impl Artifact {
+    /// The formats that are unpacked. One comes before those that it ends with.
+    pub const ARCHIVES: [&str; 5] = ["tar.gz", "tgz", "tar", "zip", "gz"];
+
+    /// A source that begins with a variable is known only once the agent has filled that in.
+    pub fn is_over_http(source: &str) -> bool {
+        ["http://", "https://", "${"].iter().any(|start| source.starts_with(start))
+    }
+}
+
 words! {
     pub enum ArtifactMode {
         Any = "any",

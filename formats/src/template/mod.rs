@@ -40,3 +40,11 @@ pub enum Rendering {
 pub fn render(text: &str, _: &Template, _: &Inputs, _: &mut Questions) -> Result<Rendering, String> {
     Ok(Rendering::Text(text.to_owned()))
 }
+
+pub(crate) fn review(
+    _: &Template,
+    _: crate::source::At,
+    _: &mut crate::source::Notes,
+) -> Result<(), crate::source::Fault> {
+    Ok(())
+}
