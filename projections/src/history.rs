@@ -3,11 +3,16 @@
 use std::sync::Arc;
 
 use berth_domain::{
-    Cell,
+    Cell, Position,
     log::{Cursor, EventLog, Moment, SnapshotStore},
 };
 
-use crate::{RecordFilter, ViewError, rows::RecordRow, story, tail::Tail};
+use crate::{
+    RecordFilter, ViewError,
+    rows::RecordRow,
+    story,
+    tail::{CHUNK, PATIENCE, Tail},
+};
 
 #[derive(Clone)]
 pub struct History {
@@ -43,11 +48,25 @@ impl History {
 
     /// Gives `each` the records that pass the filter, oldest first, for as long as it answers true.
     pub fn records(&self, filter: &RecordFilter, each: &mut dyn FnMut(RecordRow) -> bool) -> Result<(), ViewError> {
-        let last = self.log.head()?.min(filter.to.unwrap_or(u64::MAX));
+        self.tell_up_to(self.log.head()?, filter, each)
+    }
+
+    /// As [`Self::records`], but at the end of the log it waits for more.
+    pub fn follow(&self, filter: &RecordFilter, each: &mut dyn FnMut(RecordRow) -> bool) -> Result<(), ViewError> {
+        self.tell_up_to(Position::MAX, filter, each)
+    }
+
+    fn tell_up_to(
+        &self,
+        last: Position,
+        filter: &RecordFilter,
+        each: &mut dyn FnMut(RecordRow) -> bool,
+    ) -> Result<(), ViewError> {
         let (cursor, mut cell) = self.snapshot(filter.start());
         let mut tail = Tail::new(self.log.clone(), cursor);
-        while cell.position() < last && filter.until.is_none_or(|until| cell.time() <= until) {
-            for (record, hash) in tail.read_known()? {
+        while cell.position() < last.min(filter.to.unwrap_or(last)) && filter.until.is_none_or(|end| cell.time() <= end)
+        {
+            for (record, hash) in tail.read(CHUNK, PATIENCE)? {
                 let row = story::tell(&mut cell, &record, hash).record;
                 if filter.matches(&row) && !each(row) {
                     return Ok(());

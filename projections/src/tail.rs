@@ -9,6 +9,8 @@ use berth_domain::{
 
 /// Records that are read at once.
 pub(crate) const CHUNK: usize = 512;
+/// For a record that the log is known to hold.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A reader that, after an error, goes on from the last record that it gave.
 pub(crate) struct Tail {
@@ -35,7 +37,7 @@ impl Tail {
 
     /// Reads at least one of the records that the log is known to hold.
     pub(crate) fn read_known(&mut self) -> Result<Vec<(Record, Hash)>, LogError> {
-        let records = self.read(CHUNK, Duration::from_secs(30))?;
+        let records = self.read(CHUNK, PATIENCE)?;
         if records.is_empty() {
             return Err(LogError::Unavailable(format!("record {} did not arrive", self.cursor.position + 1)));
         }

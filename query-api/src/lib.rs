@@ -1,11 +1,11 @@
 //! GraphQL over the views, and the web page.
 
+mod admin;
 mod catalogue;
 mod gate;
 mod graphql;
 mod moment;
 mod problem;
-mod replay;
 mod status;
 mod web;
 
@@ -35,7 +35,8 @@ pub fn router(views: Views, gate: Arc<dyn Gate>) -> Router {
     Router::new()
         .route("/graphql", post(graphql::answer).get(graphql::upgrade))
         .route("/v1/status", get(status::status))
-        .route("/v1/replay", post(replay::replay))
+        .route("/v1/replay", post(admin::replay))
+        .route("/v1/export", get(admin::export))
         .route("/v1/services", get(catalogue::services))
         .route("/v1/service/{name}", get(catalogue::service))
         .route("/v1/event/stream", get(catalogue::events))

@@ -21,7 +21,7 @@ use tokio::sync::watch;
 
 use self::pace::Pace;
 use crate::{
-    History, ViewError,
+    History, ViewError, archive,
     fold::Fold,
     gauges,
     sink::{self, Sink},
@@ -127,6 +127,11 @@ impl Views {
     /// The last position that is committed. It blocks.
     pub fn head(&self) -> Result<Position, ViewError> {
         Ok(self.0.history.log.head()?)
+    }
+
+    /// All that the log holds now. It blocks.
+    pub fn export(&self) -> Result<archive::Records, ViewError> {
+        Ok(archive::of_log(&*self.0.history.log)?)
     }
 
     /// Waits for the views to reach a position. While the store is down it waits only for the cell.

@@ -57,7 +57,7 @@ impl Selected {
 }
 
 /// Text as it stands inside a JSON string, to search rows for.
-pub fn as_in_json(text: &str) -> String {
+pub(crate) fn as_in_json(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }

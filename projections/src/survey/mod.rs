@@ -43,3 +43,7 @@ pub fn live_leases(cell: &Cell, pool: &str) -> Vec<LiveLease> {
     };
     cell.pools().leases_of(pool).map(placed).collect()
 }
+
+pub fn job_names_holding(_: &Cell, _: &str) -> Vec<String> {
+    Vec::new()
+}

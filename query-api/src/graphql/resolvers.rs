@@ -108,8 +108,9 @@ fn by_prefix(call: &Call, kind: &'static str) -> Result<Selection, Problem> {
 fn jobs(call: &Call) -> Result<Value, Problem> {
     let states = call.arguments.words("state", words!(ActiveState))?;
     let owners = call.arguments.text("parent")?.map(|parent| vec![parent]);
-    let contains = call.arguments.text("search")?.as_deref().map(rows::as_in_json);
-    connection::of_rows(call, Selection { states, owners, contains, ..by_prefix(call, kind::JOB)? })
+    let named = |text: String| call.scope.viewpoint.with_cell(|cell| survey::job_names_holding(cell, &text));
+    let ids = call.arguments.text("search")?.map(named);
+    connection::of_rows(call, Selection { states, owners, ids, ..by_prefix(call, kind::JOB)? })
 }
 
 fn incarnations(call: &Call, job: Option<String>) -> Result<Value, Problem> {

@@ -22,7 +22,31 @@ macro_rules! files {
     };
 }
 
-const FILES: &[(&str, &str)] = files!["index.html"];
+const FILES: &[(&str, &str)] = files![
+    "actions.js",
+    "api.js",
+    "dom.js",
+    "format.js",
+    "frame.css",
+    "graph.js",
+    "header.js",
+    "icon.svg",
+    "index.html",
+    "main.js",
+    "parts.css",
+    "parts.js",
+    "route.js",
+    "views/allocations.js",
+    "views/job-actions.js",
+    "views/job.js",
+    "views/jobs.js",
+    "views/log.js",
+    "views/nodes.js",
+    "views/overview.js",
+    "views/pools.js",
+    "views/sign-in.js",
+    "views/why.js",
+];
 
 pub(crate) async fn page() -> Result<Response, Problem> {
     asset(Path("index.html".to_owned())).await

@@ -1,0 +1,128 @@
+// One job.
+
+import { query } from "../api.js";
+import { h } from "../dom.js";
+import { count, short } from "../format.js";
+import {
+  PAGE_INFO, badge, bar, card, empty, facts, heading, link, muted, pager, paging, remainder, table, when,
+} from "../parts.js";
+import { address } from "../route.js";
+import { ALLOCATION, allocationTable, chosenTask, taskCard } from "./allocations.js";
+import { jobActions } from "./job-actions.js";
+import { GROUP, allocationBar } from "./jobs.js";
+
+/** @type {View} */
+export async function job(view) {
+  const { route, now } = view;
+  const [name, [page, cursors]] = [route.name ?? "", paging(route, 25)];
+  /** @type {{job: Job | null, incarnations: Page<Incarnation>, dependencies: Page<Dependency>}} */
+  const { job, incarnations, dependencies } = await query(
+    `job(name: $name, at: $at) {
+       name incarnation version type state priority description parent submittedAt nextLaunchAt restartDue failure spec
+       end { message } groups { ${GROUP} } versions { version }
+       operations { id kind state mode requestedBy } finished { id kind result reason }
+       deployment { version status description groups { name desired placed healthy unhealthy canaries promoted deadline } }
+       allocations(${page}) { totalCount ${PAGE_INFO} nodes { ${ALLOCATION} } }
+     }
+     incarnations(job: $name, at: $at, last: 20) {
+       totalCount nodes { incarnation version state failure purgedAt purgedBy position }
+     }
+     dependencies(job: $name, at: $at) { nodes { job kind on onState } }`,
+    route.at,
+    { name, ...cursors },
+  );
+  const lives = incarnations.nodes.length > 0 && earlierLives(name, incarnations, now);
+  if (!job) return [heading(name), h("p", { class: "callout quiet" }, "No job has this name at this moment."), lives];
+  const { buttons, reasons } = jobActions(job, dependencies.nodes, view);
+  const allocations = job.allocations.nodes.toSorted((one, other) => other.createdAt - one.createdAt);
+  const chosen = chosenTask(allocations, route);
+  return [
+    heading(job.name, badge(job.state), buttons),
+    reasons,
+    job.failure && h("p", { class: "callout bad", "data-key": "failure" }, job.failure),
+    job.groups.map(({ name, blocked }) => blocked && h("p", { class: "callout warn" }, `${name}: ${blocked}`)),
+    summary(job, now),
+    h("div", { class: "tiles" }, job.deployment && deployment(job.deployment, now), queue(job)),
+    card("Allocations", null,
+      allocations.length ? allocationTable(allocations, now, chosen) : empty("It has none."),
+      pager(job.allocations),
+    ),
+    chosen && taskCard(chosen, route),
+    lives,
+    h("details", { class: "card" }, h("summary", {}, "Spec"), h("pre", {}, JSON.stringify(job.spec, null, 2))),
+  ];
+}
+
+/** @type {(job: Job, now: number) => HTMLElement} */
+function summary(job, now) {
+  const links = h("span", { class: "legend" },
+    h("a", { href: address("why", job.name) }, "Why"),
+    h("a", { href: address("log", null, { job: job.name }) }, "Its log"),
+  );
+  return card("Summary", links,
+    facts([
+      ["Type", job.type],
+      ["Version", [`v${job.version}, `, when(job.submittedAt, now)]],
+      ["Incarnation", h("code", {}, short(job.incarnation))],
+      ["Priority", job.priority],
+      ["Launched by", job.parent && link("job", job.parent)],
+      ["Next launch", job.nextLaunchAt && when(job.nextLaunchAt, now)],
+      ["Restarts", job.restartDue && when(job.restartDue, now)],
+      ["Last end", job.end?.message],
+      ["Description", job.description],
+    ]),
+    job.groups.length > 0 && table(job.groups, (group) => group.name, {
+      Group: (group) => group.name,
+      Running: (group) => allocationBar([group]),
+      Queued: (group) => group.queued,
+      Pending: (group) => group.pending,
+      Complete: (group) => group.complete,
+      Failed: (group) => group.failed,
+      Lost: (group) => group.lost,
+      "Next attempt": (group) => group.nextAttemptAt && when(group.nextAttemptAt, now),
+    }),
+  );
+}
+
+/** @type {(deployment: Deployment, now: number) => HTMLElement} */
+function deployment({ version, status, description, groups }, now) {
+  const progress = groups.map(({ name, desired, placed, healthy, unhealthy, canaries, promoted, deadline }) => {
+    const text = `${healthy} of ${desired} healthy, ${placed} placed${unhealthy ? `, ${unhealthy} unhealthy` : ""}`;
+    const picture = bar([["good", healthy], ["bad", unhealthy], ["busy", Math.max(0, placed - healthy - unhealthy)]], desired, text);
+    const canary = canaries > 0 && `; ${count(canaries, "canary", "canaries")}, ${promoted ? "" : "not "}promoted`;
+    const due = status === "running" && deadline !== null && ["; deadline ", when(deadline, now)];
+    return [h("span", {}, name), h("div", { class: "stack" }, picture, muted(text, canary, due))];
+  });
+  return card("Deployment", badge(status),
+    h("p", {}, `Version ${version}`, description && `: ${description}`),
+    h("div", { class: "pairs" }, progress),
+  );
+}
+
+/** @type {(job: Job) => HTMLElement} */
+function queue({ operations, finished }) {
+  const waiting = operations.map(({ id, kind, state, mode, requestedBy }) =>
+    h("li", { "data-key": id }, badge(state), h("strong", {}, kind), muted(`${mode}, ${requestedBy}`)),
+  );
+  const done = finished.slice(-3).reverse().map(({ id, kind, result, reason }) =>
+    h("li", { "data-key": id }, badge(result), h("span", {}, kind), reason && muted(reason)),
+  );
+  return card("Operation queue", null,
+    waiting.length ? h("ol", { class: "lines" }, waiting) : empty("Nothing is queued."),
+    done.length > 0 && [h("h3", {}, "Finished lately"), h("ol", { class: "lines" }, done)],
+  );
+}
+
+/** @type {(name: string, lives: Page<Incarnation>, now: number) => HTMLElement} */
+function earlierLives(name, lives, now) {
+  return card("Earlier incarnations", h("a", { href: address("log", null, { job: name }) }, "Their log"),
+    table(lives.nodes.toReversed(), (life) => life.incarnation, {
+      Incarnation: (life) => h("a", { class: "id", href: address("jobs", name, { at: life.position - 1 }) }, short(life.incarnation)),
+      "Last state": (life) => badge(life.state),
+      Version: (life) => `v${life.version}`,
+      Purged: (life) => [when(life.purgedAt, now), ` by ${life.purgedBy}`],
+      Failure: (life) => life.failure,
+    }),
+    remainder(lives),
+  );
+}
