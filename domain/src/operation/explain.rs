@@ -1,0 +1,131 @@
+//! What the queue can say of why a job waits or is down.
+
+use super::{
+    Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
+    event::listed,
+};
+use crate::{Cell, IncarnationId, OperationId, Subject, why::Finding};
+
+/// None if the queue has no part in the job's state.
+pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
+    let queue = &cell.queue;
+    let job = queue.job(job)?;
+    let queued = job.operations().map(|operation| queue.explain_queued(job, operation));
+    let history = job.is_idle().then(|| queue.explain_past(job)).flatten();
+    explain_recovery(queue, job).into_iter().chain(history).chain(queued).reduce(|mut all, next| {
+        all.summary = format!("{}; {}", all.summary, next.summary);
+        all.remedy = all.remedy.or(next.remedy);
+        let new: Vec<_> = next.causes.into_iter().filter(|cause| all.causes.first() != Some(cause)).collect();
+        all.causes.extend(new);
+        all
+    })
+}
+
+pub(crate) fn explain_operation(cell: &Cell, job: IncarnationId, id: OperationId) -> Finding {
+    let queue = &cell.queue;
+    let known = queue.job(job).and_then(|job| {
+        let queued = job.operations().find(|operation| operation.id == id);
+        let finished = || job.finished.iter().find(|finished| finished.id == id);
+        queued
+            .map(|operation| queue.explain_queued(job, operation))
+            .or_else(|| Some(queue.explain_finished(job, finished()?)))
+    });
+    let finding =
+        known.unwrap_or_else(|| Finding { summary: format!("operation {id} has ended"), ..Finding::default() });
+    Finding { name: id.to_string(), ..finding }
+}
+
+/// The other jobs whose operations this job's wait for.
+pub(crate) fn waits_for(cell: &Cell, job: IncarnationId) -> Vec<IncarnationId> {
+    let Some(job) = cell.queue.job(job) else { return Vec::new() };
+    let awaited = job.operations().flat_map(|operation| cell.queue.awaited(job, operation));
+    awaited.map(|(other, _)| other.incarnation).filter(|other| *other != job.incarnation).collect()
+}
+
+fn explain_recovery(queue: &OperationQueue, job: &JobQueue) -> Option<Finding> {
+    let name = &job.name;
+    let cause = job.taken_down_by.and_then(|cause| queue.job(cause));
+    Some(if let Some(due) = job.restart_due {
+        finding(job, format!("{name} ended by itself, and its automatic restart is due at {due}"), None)
+    } else if let Some(refusal) = &job.given_up {
+        let summary = format!("{name} stays down, because its automatic restart was refused: {refusal}");
+        finding(job, summary, Some(format!("start it with `berth start {name}`")))
+    } else {
+        let summary = format!("{name} starts again when {} is active", cause?.name);
+        Finding { causes: vec![Subject::Job(cause?.incarnation)], ..finding(job, summary, None) }
+    })
+}
+
+impl OperationQueue {
+    fn awaited<'a>(&'a self, job: &'a JobQueue, operation: &Operation) -> Vec<(&'a JobQueue, &'a Operation)> {
+        if operation.state != OperationState::Parked {
+            return self
+                .blockers(job, None)
+                .filter_map(|(_, other)| Some((other, other.installed.as_deref()?)))
+                .collect();
+        }
+        let members = self.parked[&operation.id].members.iter().filter_map(|member| self.job(member.job));
+        members.filter_map(|member| Some((member, member.ahead_of(operation.id)?))).collect()
+    }
+
+    fn explain_queued(&self, job: &JobQueue, operation: &Operation) -> Finding {
+        let Operation { kind, origin, pulled_by, .. } = operation;
+        let awaited = self.awaited(job, operation);
+        let others = listed(awaited.iter().map(|(other, theirs)| format!("the {} of {}", theirs.kind, other.name)));
+        let progress = match operation.state {
+            OperationState::Running => "is running".to_owned(),
+            OperationState::Parked => format!("is parked until {others} can make way"),
+            OperationState::Waiting if !awaited.is_empty() => format!("waits for {others}"),
+            OperationState::Waiting if job.reloading => "waits for the reload that is under way".to_owned(),
+            OperationState::Waiting => format!("waits while the job is {}", job.state),
+        };
+        let summary = format!("the {kind} of {}, {}, {progress}", job.name, asked(origin, pulled_by));
+        let remedy =
+            awaited.first().map(|(other, _)| format!("let that finish, or end it with `berth cancel {}`", other.name));
+        let others = awaited.iter().map(|(other, _)| other.incarnation).filter(|other| *other != job.incarnation);
+        Finding { causes: others.map(Subject::Job).collect(), ..finding(job, summary, remedy) }
+    }
+
+    /// The operation that left the job down, or failed to bring it up.
+    fn explain_past(&self, job: &JobQueue) -> Option<Finding> {
+        let is_telling = |finished: &&Finished| {
+            // A job that went down by itself may be reached by the stops that this caused.
+            let is_echo = finished.origin.job().is_some_and(|cause| cause.incarnation == job.incarnation);
+            let is_stop = finished.kind == OperationKind::Stop && finished.result == OperationResult::Done && !is_echo;
+            is_stop || (finished.kind.starts() && finished.result != OperationResult::Skipped)
+        };
+        let last = job.finished.iter().rfind(is_telling).filter(|_| job.is_down() && job.restart_due.is_none())?;
+        (last.kind == OperationKind::Stop || !last.result.is_success()).then(|| self.explain_finished(job, last))
+    }
+
+    fn explain_finished(&self, job: &JobQueue, finished: &Finished) -> Finding {
+        let Finished { kind, result, origin, pulled_by, cause, .. } = finished;
+        let (name, asked) = (&job.name, asked(origin, pulled_by));
+        let reason = finished.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let (summary, cause) = match (kind, result) {
+            (OperationKind::Stop, OperationResult::Done) => {
+                (format!("{name} was stopped, as {asked}"), origin.job().or(pulled_by.as_ref()))
+            }
+            (_, OperationResult::Done | OperationResult::Skipped) => {
+                (format!("the {kind} of {name}, {asked}, is {result}"), None)
+            }
+            (_, OperationResult::Cancelled) => (format!("the {kind} of {name}, {asked}, ended early{reason}"), None),
+            _ => (format!("the {kind} of {name}, {asked}, failed{reason}"), cause.as_ref()),
+        };
+        let causes = cause.and_then(|cause| self.job(cause.incarnation)).map(|cause| Subject::Job(cause.incarnation));
+        let remedy =
+            (job.is_down() && job.taken_down_by.is_none()).then(|| format!("start it with `berth start {name}`"));
+        Finding { causes: causes.into_iter().collect(), ..finding(job, summary, remedy) }
+    }
+}
+
+fn asked(origin: &Origin, pulled_by: &Option<JobRef>) -> String {
+    match pulled_by {
+        Some(puller) => format!("asked for by {origin} through {puller}"),
+        None => format!("asked for by {origin}"),
+    }
+}
+
+fn finding(job: &JobQueue, summary: String, remedy: Option<String>) -> Finding {
+    Finding { name: job.name.to_string(), summary, remedy, ..Finding::default() }
+}
