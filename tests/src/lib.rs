@@ -7,6 +7,7 @@
 //! server.berth(&["stop", "web"]).ok();
 //! ```
 
+mod engine;
 mod http;
 mod jobs;
 mod process;
@@ -15,6 +16,7 @@ mod server;
 mod stragglers;
 mod wait;
 
+pub use engine::Engine;
 pub use http::{Answer, Api, http_client};
 pub use jobs::{allocations, batch, job_file, pids, service};
 pub use process::{Process, Ran, is_alive, signal};

@@ -16,7 +16,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Process, Ran, stragglers};
+use crate::{Process, Ran, engine, stragglers};
 
 /// The working folder and the home of the programs that it starts, which inherit only `PATH` and a few settings.
 ///
@@ -38,9 +38,11 @@ impl Sandbox {
         // Some tasks run as other users.
         fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).expect("the folder is ours");
         fs::create_dir(directory.path().join(".output")).expect("the folder is ours");
-        let inherited = ["PATH", "RUST_LOG", "RUST_BACKTRACE", "DOCKER_HOST"].into_iter();
+        let inherited = ["PATH", "RUST_LOG", "RUST_BACKTRACE"].into_iter();
         let mut env: Vec<_> = inherited.filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
         env.push(("HOME".into(), directory.path().into()));
+        // No test may reach the machine's own engine.
+        env.push(("DOCKER_HOST".into(), format!("unix://{}/{}", directory.path().display(), engine::SOCKET).into()));
         Self { folder: Arc::new(Folder { directory, processes: 0.into() }), env }
     }
 

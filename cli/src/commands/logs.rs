@@ -7,11 +7,10 @@ use std::{
 
 use berth_domain::{
     Timestamp,
-    job::ActiveState,
     protocol::{OutputLine, OutputQuery, OutputStream},
 };
 use berth_projections::rows::JobStatus;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     client::Client,
@@ -106,12 +105,12 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     if sources.is_empty() && !context.json {
         let name = &status.job.name;
         let hint =
-            if status.job.periodic || status.job.parameterized { "its children have" } else { "see `berth why`" };
+            if status.job.periodic || status.job.parameterized { "ask for one of its children" } else { "see `berth why`" };
         note!("{name} has no task that could have written anything; {hint}");
     }
     let mut lines = Vec::new();
     let reads = sources.iter().map(|source| match format {
-        Format { json: true, .. } => source.read_lines(&client, &query, &mut |line| lines.push(as_json(source, &line))),
+        Format { json: true, .. } => source.read_lines(&client, &query, &mut |line| lines.push(source.describe(&line))),
         Format { terminal: false, timestamps: false, prefix: false, .. } => copy(&client, source, &query),
         _ => source.read_lines(&client, &query, &mut |line| format.print(source, &line)),
     });
@@ -138,9 +137,7 @@ fn follow(client: &Client, args: &Args, first: &JobStatus, mut tails: Tails) -> 
             return Ok(Some(()));
         }
         Source::all_of(&status).into_iter().for_each(|source| tails.add(source));
-        let is_down =
-            matches!(status.job.state, ActiveState::Inactive | ActiveState::Failed) && status.job.operations.is_empty();
-        let is_over = (is_down || args.alloc.is_some()) && !status.allocations.iter().any(lookup::is_live);
+        let is_over = lookup::is_at_rest(&status) || args.alloc.is_some() && !status.allocations.iter().any(lookup::is_live);
         Ok(is_over.then_some(()))
     })?;
     tails.finish();
@@ -157,14 +154,10 @@ fn copy(client: &Client, source: &Source, query: &OutputQuery) -> Result {
     }
 }
 
-fn as_json(source: &Source, line: &OutputLine) -> Value {
-    json!({"allocation": source.allocation, "task": source.task, "time": line.time, "stream": line.stream, "text": line.text})
-}
-
 impl Format {
     fn print(self, source: &Source, line: &OutputLine) {
         if self.json {
-            return output::json(&as_json(source, line));
+            return output::json(&source.describe(line));
         }
         let mut lead = String::new();
         if self.timestamps {

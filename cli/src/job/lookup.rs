@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_domain::{Name, spec::JobSpec};
+use berth_domain::{Name, job::ActiveState, spec::JobSpec};
 use berth_projections::rows::{AllocationRow, JobStatus, Status, VersionRow};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -109,6 +109,12 @@ pub(crate) fn check_task(client: &Client, job: &str, task: &str) -> Result {
         return Ok(());
     }
     Err(Error::failed("not_found", format!("{job} has no task {task}; its tasks are: {}", tasks.join(", "))))
+}
+
+/// Nothing of the job runs, and nothing is about to.
+pub(crate) fn is_at_rest(JobStatus { job, allocations }: &JobStatus) -> bool {
+    let is_down = matches!(job.state, ActiveState::Inactive | ActiveState::Failed);
+    is_down && job.operations.is_empty() && !allocations.iter().any(is_live)
 }
 
 pub(crate) fn is_live(allocation: &AllocationRow) -> bool {

@@ -3,7 +3,7 @@
 pub(crate) mod describe;
 pub(crate) mod follow;
 pub(crate) mod lookup;
-mod narrator;
+pub(crate) mod narrator;
 pub(crate) mod operation;
 mod order;
 mod rollout;

@@ -22,9 +22,15 @@ pub(crate) struct Narrator {
     told: HashMap<String, String>,
     /// The allocations that had ended before the first look.
     history: Option<HashSet<AllocationId>>,
+    is_brief: bool,
 }
 
 impl Narrator {
+    /// Tells only of failures and waits.
+    pub(crate) fn brief() -> Self {
+        Self { is_brief: true, ..Self::default() }
+    }
+
     /// The lines for what has changed since the last call.
     pub(crate) fn news(&mut self, client: &Client, status: &JobStatus) -> Vec<String> {
         let mut lines = self.allocation_news(status);
@@ -51,20 +57,22 @@ impl Narrator {
         let mut topics = Vec::new();
         if allocations.iter().filter(|allocation| is_live(allocation)).count() > MOST_ALLOCATIONS {
             allocations.retain(|allocation| allocation.status == "failed");
-            for group in &status.job.groups {
+            for group in status.job.groups.iter().filter(|_| !self.is_brief) {
                 let counts = format!("{}: {} of {} running", group.name, group.running, group.desired);
                 topics.push((format!("group {}", group.name), counts));
             }
         }
         for allocation in allocations {
-            topics.push((allocation.id.to_string(), describe::allocation_state(allocation)));
+            if !self.is_brief || allocation.status == "failed" {
+                topics.push((allocation.id.to_string(), describe::allocation_state(allocation)));
+            }
             topics.extend(delayed_tasks(allocation));
         }
         topics.into_iter().filter_map(|(topic, line)| self.is_news(topic, &line).then_some(line)).collect()
     }
 
     fn deployment_news(&mut self, job: &JobRow) -> Vec<String> {
-        let Some(deployment) = job.deployment.as_ref().filter(|newest| newest.status == "running") else {
+        let Some(deployment) = job.deployment.as_ref().filter(|newest| newest.status == "running" && !self.is_brief) else {
             return Vec::new();
         };
         let mut lines = Vec::new();

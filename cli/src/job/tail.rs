@@ -14,7 +14,7 @@ use berth_domain::{
 };
 use berth_projections::rows::{AllocationRow, JobStatus};
 use reqwest::blocking::Response;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::lookup::is_live;
 use crate::{
@@ -112,6 +112,12 @@ impl Source {
             row.tasks.iter().any(|task| task.name == self.task && task.status == TaskStatus::Dead)
         };
         Ok(found.is_none_or(|Object { json: row }| !is_live(&row) || is_dead(&row)))
+    }
+
+    /// A line as `--json` prints it.
+    pub(crate) fn describe(&self, OutputLine { time, stream, text }: &OutputLine) -> Value {
+        let Self { job, allocation, task, .. } = self;
+        json!({"job": job, "allocation": allocation, "task": task, "time": time, "stream": stream, "text": text})
     }
 
     pub(crate) fn warn_of(&self, error: &Error) {
