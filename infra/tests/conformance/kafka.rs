@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{thread, time::Duration};
 
 use berth_domain::{
     Hash,
@@ -170,4 +170,30 @@ fn only_security_settings_can_be_given_and_secrets_are_not_repeated() {
         let (line, cause) = settings.read_properties(&format!("\n{bad}")).unwrap_err();
         assert!(line == 2 && !cause.contains("hunter2"), "{cause}");
     }
+}
+
+#[test]
+fn tls_and_a_login_work_and_their_failures_are_named() {
+    let open = |properties: String| {
+        let mut settings = KafkaSettings::new(&service("BERTH_TEST_KAFKA_SASL_SSL"), &fresh_cell());
+        let login = "security.protocol=sasl_ssl\nsasl.mechanism=PLAIN\nsasl.username=berth";
+        settings.read_properties(&format!("{login}\n{properties}")).unwrap();
+        KafkaLog::open(&settings, IfMissing::Create)
+    };
+    let trust = format!("ssl.ca.location={}", service("BERTH_TEST_CERTIFICATE"));
+    let (log, records) = (open(format!("{trust}\nsasl.password=berth")).unwrap(), chain(3, ""));
+    log.claim("here").unwrap().writer.append(&records).unwrap();
+    assert_eq!(read_all(&log), records);
+
+    thread::scope(|scope| {
+        for (properties, cause) in [
+            (format!("{trust}\nsasl.password=wrong"), "Invalid username or password"),
+            ("sasl.password=berth".to_owned(), "certificate verify failed"),
+        ] {
+            scope.spawn(move || {
+                let refusal = open(properties).map(drop).unwrap_err().to_string();
+                assert!(refusal.contains(cause), "{refusal}");
+            });
+        }
+    });
 }

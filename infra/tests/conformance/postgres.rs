@@ -45,16 +45,13 @@ fn lost_connections_and_dropped_tables_are_made_again() {
 #[test]
 fn tls_checks_what_the_mode_asks_for() {
     let connect = |url: &str, query: &str| open(&format!("{url}?{query}"), &fresh_cell()).try_connect();
-    let certificate = tempfile::NamedTempFile::new().unwrap();
-    let sql = "SELECT pg_read_file(current_setting('ssl_cert_file'))";
-    let pem: String = Client::connect(&url(), NoTls).unwrap().query_one(sql, &[]).unwrap().get(0);
-    std::fs::write(&certificate, pem).unwrap();
-    let trusting = |mode| format!("sslmode={mode}&sslrootcert={}", certificate.path().display());
+    let trusting = |mode| format!("sslmode={mode}&sslrootcert={}", service("BERTH_TEST_CERTIFICATE"));
+    let other_name = url().replace("127.0.0.1", "localhost");
 
     assert_eq!(connect(&url(), "sslmode=require"), Ok(Ok(())));
-    assert_eq!(connect(&url(), &trusting("verify-ca")), Ok(Ok(())));
-    assert_eq!(connect(&url().replace("127.0.0.1", "localhost"), &trusting("verify-full")), Ok(Ok(())));
-    assert!(connect(&url(), &trusting("verify-full")).unwrap_err().contains("not valid for name"));
+    assert_eq!(connect(&other_name, &trusting("verify-ca")), Ok(Ok(())));
+    assert_eq!(connect(&url(), &trusting("verify-full")), Ok(Ok(())));
+    assert!(connect(&other_name, &trusting("verify-full")).unwrap_err().contains("not valid for name"));
     assert!(connect(&url(), "sslmode=verify-ca").unwrap_err().contains("certificate"));
 }
 
