@@ -129,3 +129,44 @@ impl<'de> Deserialize<'de> for Event {
         Self::decode(Stored::deserialize(deserializer)?, &UPCASTERS).map_err(de::Error::custom)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// As if the field had been a `path`, then a list of `parts`, and only in version 3 a `name`.
+    fn upcasters() -> Upcasters {
+        const TYPE: &str = "access.VariableDeleted";
+        fn split(event: Value) -> Value {
+            let parts: Vec<_> = event["VariableDeleted"]["path"].as_str().unwrap().split(':').collect();
+            json!({"VariableDeleted": {"parts": parts}})
+        }
+        fn join(event: Value) -> Value {
+            let parts: Vec<String> = serde_json::from_value(event["VariableDeleted"]["parts"].clone()).unwrap();
+            json!({"VariableDeleted": {"name": parts.join("/")}})
+        }
+        Upcasters::default().with(TYPE, 2, split).with(TYPE, 3, join)
+    }
+
+    fn read(version: u32, event: Value) -> Result<Event, String> {
+        let stored = json!({"aggregate": "access", "version": version, "event": event}).to_string();
+        Event::decode(serde_json::from_str(&stored).unwrap(), &upcasters())
+    }
+
+    #[test]
+    fn every_older_version_is_read_as_the_newest() {
+        let newest = Ok(Event::Access(AccessEvent::VariableDeleted { name: "db/login".into() }));
+        assert_eq!(read(1, json!({"VariableDeleted": {"path": "db:login"}})), newest);
+        assert_eq!(read(2, json!({"VariableDeleted": {"parts": ["db", "login"]}})), newest);
+        assert_eq!(read(3, json!({"VariableDeleted": {"name": "db/login"}})), newest);
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_by_name_and_each_type_has_its_own() {
+        let refusal = |name, version| format!("event access.{name} has version {version}; upgrade berth to read it");
+        assert_eq!(read(4, json!({"VariableDeleted": {"name": "db"}})), Err(refusal("VariableDeleted", 4)));
+        assert_eq!(read(2, json!({"TokenRevoked": {}})), Err(refusal("TokenRevoked", 2)));
+    }
+}
