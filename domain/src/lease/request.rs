@@ -125,6 +125,9 @@ pub struct DeclareWait {
     pub target: Name,
     /// How long the answer may wait for the end.
     pub block: Option<Span>,
+    /// Set when a blocked request is looked at again, so that it does not bring back a wait cancelled meanwhile.
+    #[serde(skip)]
+    pub resumed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

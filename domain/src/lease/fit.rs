@@ -1,0 +1,145 @@
+//! Whether a request could be served once all but some given leases have ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    PoolKind,
+    state::{Lease, Pool, Pools, Resource, Scope},
+    story::{counted, labelled},
+};
+use crate::{
+    Name,
+    spec::{LeaseAsk, Variables},
+};
+
+/// The slots that do not count as available.
+#[derive(Clone, Default)]
+pub(super) struct Withheld<'a> {
+    slots: BTreeMap<(&'a Name, Scope<'a>), u32>,
+    resources: BTreeSet<&'a Name>,
+}
+
+/// What a request lacks in one pool.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shortage<'a> {
+    Slots { limit: u32 },
+    Key { key: &'a Name, limit: u32 },
+    Labels,
+}
+
+impl<'a> Withheld<'a> {
+    pub(super) fn add(&mut self, unit: &'a Resource) {
+        self.resources.insert(&unit.id);
+        for scope in [Scope::Pool, Scope::Key(&unit.key)] {
+            *self.slots.entry((&unit.pool, scope)).or_default() += 1;
+        }
+    }
+
+    pub(super) fn give_back(&mut self, unit: &'a Resource) {
+        self.resources.remove(&unit.id);
+        for scope in [Scope::Pool, Scope::Key(&unit.key)] {
+            *self.slots.entry((&unit.pool, scope)).or_default() -= 1;
+        }
+    }
+
+    /// `asks` are all of one pool. `nodes` is how many its resources can be made on, if that is known.
+    pub(super) fn shortage(&self, pools: &'a Pools, asks: &'a [LeaseAsk], nodes: Option<u32>) -> Option<Shortage<'a>> {
+        let pool = &pools.pools[&asks[0].pool];
+        let needed = |scope| {
+            let asked = asks.iter().filter(|ask| scope == Scope::Pool || scope == Scope::Key(&ask.key));
+            asked.map(|ask| ask.count).sum::<u32>() + self.slots.get(&(pool.name(), scope)).unwrap_or(&0)
+        };
+        let nodes = pool.spec.node.as_ref().map(|_| 1).or(nodes).filter(|_| pool.kind() == PoolKind::OnDemand);
+        let on_nodes = nodes.zip(pool.spec.limit_per_node).map(|(nodes, each)| nodes.saturating_mul(each));
+        let limit = pool.capacity().into_iter().chain(on_nodes).min().unwrap_or(u32::MAX);
+        if needed(Scope::Pool) > limit {
+            return Some(Shortage::Slots { limit });
+        }
+        for key in asks.iter().map(|ask| &ask.key) {
+            let limit = pool.limit(Scope::Key(key));
+            if needed(Scope::Key(key)) > limit {
+                return Some(Shortage::Key { key, limit });
+            }
+        }
+        (!self.has_matches(pools, pool, asks)).then_some(Shortage::Labels)
+    }
+
+    fn has_matches(&self, pools: &Pools, pool: &Pool, asks: &[LeaseAsk]) -> bool {
+        if asks.iter().all(|ask| has_labels(&pool.spec.labels, &ask.labels)) {
+            return true;
+        }
+        let members = pool.stock.members.iter().filter(|id| !self.resources.contains(id));
+        let candidates: Vec<_> = members.map(|id| &*pools.resources[id]).filter(|unit| !unit.doomed).collect();
+        match_labels(asks, &candidates).iter().all(Option::is_some)
+    }
+}
+
+impl Pools {
+    /// Why the request would not fit even if nobody else asked.
+    pub(super) fn never_fits(&self, lease: &Lease) -> Option<String> {
+        lease.parts().find_map(|asks| {
+            let (name, pool) = (&asks[0].pool, &self.pools[&asks[0].pool]);
+            if pool.removing {
+                return Some(format!("pool {name} is being removed"));
+            }
+            let count = |key: Option<&Name>| {
+                let asked = asks.iter().filter(|ask| key.is_none_or(|key| *key == ask.key));
+                counted(asked.map(|ask| ask.count).sum::<u32>(), "slot")
+            };
+            Some(match Withheld::default().shortage(self, asks, None)? {
+                Shortage::Slots { limit } => format!("pool {name} can never give {}: it has {limit}", count(None)),
+                Shortage::Key { key, limit } => {
+                    format!("pool {name} can never give {} for key {key:?}: limit_per_key is {limit}", count(Some(key)))
+                }
+                Shortage::Labels => {
+                    let wanted: Vec<_> =
+                        asks.iter().map(|ask| counted(ask.count, "resource") + &labelled(ask)).collect();
+                    format!("pool {name} does not have {}", wanted.join(" and "))
+                }
+            })
+        })
+    }
+}
+
+pub(super) fn has_labels(offered: &Variables, wanted: &Variables) -> bool {
+    wanted.iter().all(|(name, value)| offered.get(name) == Some(value))
+}
+
+/// Gives as many units as can have one a resource of their own, the earlier candidates first.
+pub(super) fn match_labels<'a>(asks: &[LeaseAsk], candidates: &[&'a Resource]) -> Vec<Option<&'a Resource>> {
+    let wanted: Vec<_> = asks.iter().flat_map(|ask| std::iter::repeat_n(&ask.labels, ask.count as usize)).collect();
+    let mut matching = Matching { wanted: &wanted, candidates, users: vec![None; candidates.len()] };
+    for unit in 0..wanted.len() {
+        matching.seat(unit, &mut vec![false; candidates.len()]);
+    }
+    let mut chosen = vec![None; wanted.len()];
+    for (candidate, user) in candidates.iter().zip(matching.users) {
+        if let Some(unit) = user {
+            chosen[unit] = Some(*candidate);
+        }
+    }
+    chosen
+}
+
+struct Matching<'a> {
+    wanted: &'a [&'a Variables],
+    candidates: &'a [&'a Resource],
+    /// The unit that has each candidate.
+    users: Vec<Option<usize>>,
+}
+
+impl Matching<'_> {
+    /// Finds the unit a candidate, if need be by moving others on (an augmenting path).
+    fn seat(&mut self, unit: usize, tried: &mut [bool]) -> bool {
+        let (candidates, labels) = (self.candidates, self.wanted[unit]);
+        let suits = |seat: &usize| candidates[*seat].matches(labels);
+        let seat = (0..candidates.len()).filter(|seat| self.users[*seat].is_none()).find(suits).or_else(|| {
+            (0..candidates.len()).find(|seat| {
+                let is_new = !tried[*seat] && suits(seat);
+                tried[*seat] |= is_new;
+                is_new && self.users[*seat].is_some_and(|other| self.wanted[other] != labels && self.seat(other, tried))
+            })
+        });
+        seat.inspect(|seat| self.users[*seat] = Some(unit)).is_some()
+    }
+}
