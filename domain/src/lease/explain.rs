@@ -3,7 +3,8 @@
 use super::{
     HolderState, LeaseState, PoolKind, ResourceState,
     allocator::{Draft, is_up},
-    state::{Holder, Lease, Pool, Pools, Resource, Scope},
+    fit::is_within_reach,
+    state::{Holder, Lease, Pool, Pools, Rank, Resource, Scope},
     story::{counted, labelled, listed},
     waits::Party,
 };
@@ -171,8 +172,9 @@ fn find_obstacle(cell: &Cell, lease: &Lease, most_causes: usize) -> Obstacle {
         return Obstacle { text, causes: vec![holder_of(lease)] };
     }
     let Err(ask) = Draft::new(cell).serve(lease) else {
-        let starved = lease.pools().flat_map(|pool| pools.pools[pool].line.starved.first());
-        let earlier = starved.filter(|rank| rank.lease != lease.id()).min().map(|rank| &pools.leases[&rank.lease]);
+        let keeps_slots = |rank: &&Rank| rank.lease != lease.id() && is_within_reach(cell, &pools.leases[&rank.lease]);
+        let starved = lease.pools().filter_map(|pool| pools.pools[pool].line.starved.iter().find(keeps_slots));
+        let earlier = starved.min().map(|rank| &pools.leases[&rank.lease]);
         let whom = earlier.map_or("an earlier request", |earlier| &earlier.terms.holder);
         let causes = earlier.map(|earlier| Subject::Lease(earlier.id())).into_iter().collect();
         return Obstacle {

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    PoolKind,
+    PoolKind, ResourceState,
+    allocator::is_up,
+    jobs::may_host,
     state::{Lease, Pool, Pools, Resource, Scope},
     story::{counted, labelled},
 };
 use crate::{
-    Name,
+    Cell, Name,
     spec::{LeaseAsk, Variables},
 };
 
@@ -99,6 +101,42 @@ impl Pools {
             })
         })
     }
+}
+
+/// Whether the request waits only for holders and hooks. One that needs a node to come or an operator to act has
+/// no slots kept for it, since they could stand empty for ever.
+pub(super) fn is_within_reach(cell: &Cell, lease: &Lease) -> bool {
+    let pools = &cell.pools;
+    let is_open =
+        |node: &Name| is_up(cell, node) && lease.terms.job.as_ref().is_none_or(|job| may_host(cell, job, node));
+    let is_out = |unit: &Resource| unit.disabled || unit.state == ResourceState::Quarantined;
+    lease.parts().all(|asks| {
+        let pool = &pools.pools[&asks[0].pool];
+        let members = pool.stock.members.iter().map(|id| &*pools.resources[id]);
+        let needed: u32 = asks.iter().map(|ask| ask.count).sum();
+        let per_node = pool.spec.limit_per_node.unwrap_or(u32::MAX);
+        match pool.kind() {
+            PoolKind::Semaphore => true,
+            PoolKind::Inventory => {
+                let usable: Vec<_> =
+                    members.filter(|unit| !is_out(unit) && unit.node.as_ref().is_none_or(is_open)).collect();
+                let nodes: BTreeSet<_> = usable.iter().map(|unit| unit.node.as_ref().unwrap_or(&unit.id)).collect();
+                needed <= per_node.saturating_mul(nodes.len() as u32)
+                    && match_labels(asks, &usable).iter().all(Option::is_some)
+            }
+            PoolKind::OnDemand => {
+                let mut lost = Withheld::default();
+                let is_lost =
+                    |unit: &&Resource| is_out(unit) || unit.node.as_ref().is_some_and(|node| !is_up(cell, node));
+                members.filter(is_lost).for_each(|unit| lost.add(unit));
+                let nodes = cell.nodes.iter().map(|node| &node.name);
+                let homes =
+                    nodes.filter(|node| pool.spec.node.as_ref().is_none_or(|only| only == *node) && is_open(node));
+                needed <= per_node.saturating_mul(homes.take(needed as usize).count() as u32)
+                    && lost.shortage(pools, asks, None).is_none()
+            }
+        }
+    }) && pools.never_fits(lease).is_none()
 }
 
 pub(super) fn has_labels(offered: &Variables, wanted: &Variables) -> bool {

@@ -12,6 +12,7 @@ use scan::Scan;
 use super::{
     PoolKind,
     event::{Admission, Claim},
+    fit::is_within_reach,
     hooks::backoff,
     state::{Lease, Pool, Pools, Scope},
     waits,
@@ -85,7 +86,7 @@ impl<'a> Round<'a> {
     }
 
     fn pass(&mut self, lease: &'a Lease) {
-        if lease.is_starved() && self.cell.pools.never_fits(lease).is_none() {
+        if lease.is_starved() && is_within_reach(self.cell, lease) {
             self.kept.keep_for(lease);
         }
         self.passed.push(lease);

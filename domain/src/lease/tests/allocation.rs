@@ -4,9 +4,9 @@ use super::world::*;
 use crate::{
     Living, Span,
     lease::{
-        Acquire, EndReason, Hook,
+        Acquire, EndReason, Hook, LeaseRequest,
         LeaseState::{Held, Preparing, Queued, Revoking},
-        PoolEvent, ResourceState,
+        Override, PoolEvent, ResourceState,
     },
     spec::{LeaseAsk, Patience, PoolSpec},
 };
@@ -66,6 +66,17 @@ fn a_large_request_is_overtaken_three_times_and_then_slots_are_kept_for_it() {
     assert_eq!(world.try_acquire(Acquire { wait: Some(Patience::Never), ..one() }).unwrap_err().code, "busy");
     world.release(long);
     assert_eq!(world.states([large, small]), [Held, Queued]);
+}
+
+#[test]
+fn nothing_is_kept_for_a_request_that_needs_a_disabled_resource() {
+    let mut world = World::with([inventory(&[("a", &[]), ("b", &[])])]);
+    let overrule = |action| LeaseRequest::Override { resource: "b".into(), action };
+    world.request(overrule(Override::Disable)).unwrap();
+    let large = world.acquire(units(2));
+    (0..5).for_each(|_| drop(world.use_once(one())));
+    world.request(overrule(Override::Enable)).unwrap();
+    assert_eq!(world.state(large), Held);
 }
 
 #[test]

@@ -25,9 +25,10 @@ fn the_invariants_hold_under_random_work_and_faults() {
         println!("seed {seed}");
         let mut run = Run::new(seed);
         for _ in 0..120 {
-            run.act();
             run.observe();
+            run.act();
         }
+        run.observe();
         run.drain();
         run.rest();
         endings.extend(run.leases.iter().filter_map(|lease| run.world.lease(*lease).reason));
