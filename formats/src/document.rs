@@ -14,6 +14,10 @@ pub struct Document {
     pub jobs: Vec<JobSpec>,
     pub pools: Vec<PoolSpec>,
     pub warnings: Vec<Warning>,
+    /// It is an instance of a template, read only because another unit names it. It is to be loaded, not started.
+    pub implied: bool,
+    /// The units that this one can start, by their whole names.
+    pub(crate) needs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -36,9 +36,7 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> Result<Vec<Document>, D
             documents.push(load_file(file, &mut surroundings)?);
         }
     }
-    for folder in paths.iter().filter(|path| path.is_dir()) {
-        unit::add_needed_instances(folder, &mut documents)?;
-    }
+    unit::add_needed_instances(&mut documents)?;
     match options.variables.iter().find(|(name, _)| !surroundings.declared.contains(name)) {
         Some((name, _)) => {
             let hint = suggestion(name, surroundings.declared.iter().map(String::as_str));
@@ -63,7 +61,8 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         let name = disk::file_name(path);
         let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
         let is_job = ends(&[".nomad", ".nomad.json", ".hcl", ".pool", ".service", ".target"]);
-        (is_job || name == procfile::NAME) && !ends(&[".vars.hcl", "@.service", "@.target"]) && !path.is_dir()
+        let is_no_job = ends(&[".vars.hcl", "@.service", "@.target"]) || path.is_dir() || unit::is_alias_or_mask(path);
+        (is_job || name == procfile::NAME) && !is_no_job
     });
     if files.is_empty() {
         let kinds = "*.nomad, *.nomad.json, *.hcl, *.pool, *.service, *.target or Procfile";

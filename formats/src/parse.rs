@@ -43,7 +43,11 @@ pub fn pool_from_json(json: &str) -> Result<PoolSpec, Diagnostic> {
 pub(crate) fn parse(source: &Source, surroundings: &mut Surroundings) -> Result<Document, Diagnostic> {
     let file_name = source.name.rsplit('/').next().unwrap_or_default();
     if unit::is_unit(file_name) {
-        return unit::read(file_name, std::slice::from_ref(source));
+        return unit::read(file_name, source);
+    } else if let Some(message) = unit::unsupported_kind(file_name) {
+        return Err(Diagnostic::of_file(source.name, message));
+    } else if ["[Unit]", "[Service]"].iter().any(|header| source.text.trim_start().starts_with(header)) {
+        return Err(Diagnostic::of_file(source.name, "a unit's file is named NAME.service or NAME.target"));
     }
     let (mut document, mut notes) =
         (Document { file: source.name.to_owned(), ..Document::default() }, Notes::default());

@@ -46,7 +46,7 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
         }
     }
     if context.json {
-        let specs: Vec<_> = documents.iter().flat_map(specs).collect();
+        let specs: Vec<_> = documents.iter().filter(|document| !document.implied).flat_map(specs).collect();
         match specs.as_slice() {
             [only] => output::json(only),
             _ => output::json(&specs),

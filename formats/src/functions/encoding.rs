@@ -41,7 +41,7 @@ pub(super) fn call(name: &str, call: &mut Call) -> Result<Option<Value>, String>
 }
 
 /// Go escapes what HTML would read. These characters can stand only inside strings.
-fn go_json(json: &str) -> String {
+pub(crate) fn go_json(json: &str) -> String {
     json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
 }
 

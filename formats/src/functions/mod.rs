@@ -9,6 +9,7 @@ mod text;
 
 use std::{collections::BTreeMap, path::Path, rc::Rc};
 
+pub(crate) use encoding::go_json;
 pub(crate) use format::format;
 use regex::{Regex, RegexBuilder};
 

@@ -14,6 +14,8 @@ const TEMPLATE_FATES: &[(&str, Fate)] = &[
     ("wait", Fate::Ignored("a change is rendered at once; splay delays the change_mode")),
     ("vault_grace", Fate::Ignored("berth does not talk to Vault")),
 ];
+/// Nomad unpacks these too.
+const OTHER_ARCHIVES: [&str; 6] = ["bz2", "tbz2", "xz", "txz", "zst", "tzst"];
 const ARTIFACT_FATES: &[(&str, Fate)] = &[
     ("insecure", Fate::Ignored("certificates are always checked")),
     ("chown", Fate::Ignored("an artifact always belongs to the task's user")),
@@ -93,6 +95,11 @@ pub(super) fn artifact(mut block: Block, notes: &mut Notes) -> Result<Artifact, 
     }
     if address.split_once("://").is_some_and(|(_, path)| path.contains("//")) {
         notes.obstacle(at, "a folder after // in an artifact's source is not supported: unpack all of it");
+    }
+    let ending = address.rsplit('.').next().filter(|ending| OTHER_ARCHIVES.contains(ending));
+    if let Some(ending) = ending.filter(|_| artifact.archive.is_none()) {
+        let advice = "use tar.gz or zip, or keep it packed with options { archive = false }";
+        Fate::Obstacle(advice).meet(&format!("unpacking an artifact in the format {ending}"), at, notes)?;
     }
     artifact.source =
         if passed_on.is_empty() { address.to_owned() } else { format!("{address}?{}", passed_on.join("&")) };
