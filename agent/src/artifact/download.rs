@@ -20,7 +20,8 @@ pub(super) async fn download(url: &Url, artifact: &Artifact, file: File, mut roo
         .timeout(LONGEST_DOWNLOAD)
         .build()
         .map_err(explain)?;
-    let request = artifact.headers.iter().fold(client.get(url.clone()), |request, (name, value)| request.header(name, value));
+    let request =
+        artifact.headers.iter().fold(client.get(url.clone()), |request, (name, value)| request.header(name, value));
     let mut response = request.send().await.map_err(explain)?;
     if !response.status().is_success() {
         return Err(io::Error::other(format!("the server answered {}", response.status())));

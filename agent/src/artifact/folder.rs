@@ -42,10 +42,15 @@ impl Folder {
         let mut current = self.handle.try_clone()?;
         for name in path {
             let is_new = fs::mkdirat(&current, name, Mode::from_raw_mode(0o755)).is_ok();
-            current = fs::openat(&current, name, AS_FOLDER | OFlags::NOFOLLOW, Mode::empty()).map_err(|error| match error {
-                Errno::NOTDIR | Errno::LOOP => io::Error::other(format!("{name:?} is a file or a link, not a folder")),
-                _ => error.into(),
-            })?;
+            current =
+                fs::openat(&current, name, AS_FOLDER | OFlags::NOFOLLOW, Mode::empty()).map_err(
+                    |error| match error {
+                        Errno::NOTDIR | Errno::LOOP => {
+                            io::Error::other(format!("{name:?} is a file or a link, not a folder"))
+                        }
+                        _ => error.into(),
+                    },
+                )?;
             if is_new {
                 self.finish(&current, 0o755)?;
             }
@@ -55,7 +60,8 @@ impl Folder {
 
     pub fn file(&self, path: &Path, mode: u32) -> io::Result<File> {
         let (parent, name) = self.vacate(path)?;
-        let file = fs::openat(parent, name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC, Mode::RUSR)?;
+        let file =
+            fs::openat(parent, name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC, Mode::RUSR)?;
         self.finish(&file, mode & 0o777).map(|()| file.into())
     }
 

@@ -50,9 +50,8 @@ fn place(artifact: &Artifact, name: &str, mut file: File, destination: &Path, un
     };
     match format {
         None => unpacker.plain(file, &path_for(name)?),
-        Some("gz") => {
-            unpacker.plain(flate2::read::MultiGzDecoder::new(file), &path_for(name.strip_suffix(".gz").unwrap_or(name))?)
-        }
+        Some("gz") => unpacker
+            .plain(flate2::read::MultiGzDecoder::new(file), &path_for(name.strip_suffix(".gz").unwrap_or(name))?),
         Some("zip") => unpacker.aimed_at(destination, is_file)?.zip(file),
         Some("tar") => unpacker.aimed_at(destination, is_file)?.tar(io::BufReader::new(file)),
         Some(_) => unpacker.aimed_at(destination, is_file)?.tar(flate2::read::MultiGzDecoder::new(file)),

@@ -50,7 +50,8 @@ impl Node {
             while !lines.next_line().await.unwrap().unwrap().is_empty() {}
             lines.get_mut().write_all(&answer).await.unwrap();
         });
-        let outcome = super::fetch(&Artifact { source, ..artifact }, &self.task(""), &self.0.path().join("allocation")).await;
+        let outcome =
+            super::fetch(&Artifact { source, ..artifact }, &self.task(""), &self.0.path().join("allocation")).await;
         assert_eq!(fs::read_dir(self.outside()).unwrap().count(), 0);
         outcome
     }

@@ -182,7 +182,8 @@ impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.content.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("an entry's header is larger than the limit of 1 MiB"))?);
+        self.allowance
+            .set(left.ok_or_else(|| io::Error::other("an entry's header is larger than the limit of 1 MiB"))?);
         Ok(length)
     }
 }

@@ -58,8 +58,11 @@ impl<'t> Lexer<'t, '_> {
             *self.room = self.room.checked_sub(1).ok_or_else(too_many)?;
             let next = self.rest.trim_start_matches(BLANKS);
             let after_blank = next.len() < self.rest.len();
-            let trimming_end = next.strip_prefix('-').filter(|_| after_blank).and_then(|end| end.strip_prefix(self.right));
-            if let Some(rest) = trimming_end.map(|rest| rest.trim_start_matches(BLANKS)).or(next.strip_prefix(self.right)) {
+            let trimming_end =
+                next.strip_prefix('-').filter(|_| after_blank).and_then(|end| end.strip_prefix(self.right));
+            if let Some(rest) =
+                trimming_end.map(|rest| rest.trim_start_matches(BLANKS)).or(next.strip_prefix(self.right))
+            {
                 self.rest = rest;
                 return Ok((!is_comment).then_some(tokens));
             } else if is_comment || next.is_empty() {
@@ -93,7 +96,10 @@ impl<'t> Lexer<'t, '_> {
             }
             '.' => {
                 let name = &self.take(1, is_name)[1..];
-                let follows = matches!(tokens.last(), Some(Token::Word(_) | Token::Variable(_) | Token::Field(_) | Token::Mark(")")));
+                let follows = matches!(
+                    tokens.last(),
+                    Some(Token::Word(_) | Token::Variable(_) | Token::Field(_) | Token::Mark(")"))
+                );
                 if after_blank || !follows || name.is_empty() {
                     tokens.push(Token::Dot);
                 }

@@ -34,7 +34,8 @@ pub(super) fn needs_another_store(name: &str) -> bool {
 pub(super) fn find(name: &str) -> Result<Function, String> {
     let found = built_in(name).or_else(|| reading(name)).or_else(|| borrowed(name)).or_else(|| helper(name));
     found.ok_or_else(|| {
-        let advice = if needs_another_store(name) { ": keep values with berth var, and read them with nomadVar" } else { "" };
+        let advice =
+            if needs_another_store(name) { ": keep values with berth var, and read them with nomadVar" } else { "" };
         format!("the function {name:.60} is not supported in a template{advice}")
     })
 }
@@ -70,7 +71,10 @@ fn built_in(name: &str) -> Option<Function> {
         },
         "html" => |call| {
             let entities = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&#34;"), ("'", "&#39;")];
-            Ok(entities.iter().fold(display(&print(call)?), |text, (letter, entity)| text.replace(letter, entity)).into())
+            Ok(entities
+                .iter()
+                .fold(display(&print(call)?), |text, (letter, entity)| text.replace(letter, entity))
+                .into())
         },
         "urlquery" => |call| functions::call("urlencode", &[print(call)?], call.budget, None),
         _ => return None,
@@ -147,7 +151,9 @@ fn helper(name: &str) -> Option<Function> {
             |call| parse(call, 0.into(), |text| Ok(Value::Number(text.integer()? as f64)))
         }
         "parseFloat" => |call| parse(call, 0.into(), |text| text.number().map(Value::Number)),
-        "parseBool" => |call| parse(call, false.into(), |text| Ok(Value::from(text.text()?.to_lowercase()).boolean()?.into())),
+        "parseBool" => {
+            |call| parse(call, false.into(), |text| Ok(Value::from(text.text()?.to_lowercase()).boolean()?.into()))
+        }
         "parseJSON" => |call| match call.any()? {
             text if is_true(text) => functions::call("jsondecode", std::slice::from_ref(text), call.budget, None),
             _ => Ok(Value::Map(Default::default())),

@@ -143,7 +143,9 @@ impl<'a> Lookups<'a> {
             rest = &rest[part.0.len()..];
         }
         let now = jiff::Timestamp::from_millisecond(self.inputs.now.0 as i64);
-        now.and_then(|now| jiff::fmt::strtime::format(&pattern, now)).map(Value::from).map_err(|error| error.to_string())
+        now.and_then(|now| jiff::fmt::strtime::format(&pattern, now))
+            .map(Value::from)
+            .map_err(|error| error.to_string())
     }
 }
 

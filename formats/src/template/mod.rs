@@ -50,7 +50,12 @@ pub enum Rendering {
 }
 
 /// Renders `text`, which is the template's `data` or the content of its `source`. An error names its line.
-pub fn render(text: &str, template: &Template, inputs: &Inputs, questions: &mut Questions) -> Result<Rendering, String> {
+pub fn render(
+    text: &str,
+    template: &Template,
+    inputs: &Inputs,
+    questions: &mut Questions,
+) -> Result<Rendering, String> {
     let tree = read(text, template).map_err(|fault| explain(text, fault))?;
     if let Some((_, fault)) = unknown_functions(&tree).next() {
         return Err(explain(text, fault));

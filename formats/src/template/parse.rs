@@ -22,8 +22,14 @@ pub(super) enum Node<'t> {
     Text(&'t str),
     Print(Pipeline<'t>),
     /// The first branch that runs ends the search, and `otherwise` is for when none does.
-    Control { branches: Vec<Branch<'t>>, otherwise: Vec<Node<'t>> },
-    Include { name: String, argument: Pipeline<'t> },
+    Control {
+        branches: Vec<Branch<'t>>,
+        otherwise: Vec<Node<'t>>,
+    },
+    Include {
+        name: String,
+        argument: Pipeline<'t>,
+    },
     Break,
     Continue,
 }
@@ -168,7 +174,9 @@ impl<'t> Parser<'t> {
         use Token::{Mark, Variable};
         let (variables, mark) = match self.tokens[..] {
             [.., Mark(mark @ (":=" | "=")), Variable(only)] => (vec![only], mark),
-            [.., Mark(mark @ (":=" | "=")), Variable(second), Mark(","), Variable(first)] => (vec![first, second], mark),
+            [.., Mark(mark @ (":=" | "=")), Variable(second), Mark(","), Variable(first)] => {
+                (vec![first, second], mark)
+            }
             _ => (Vec::new(), ""),
         };
         self.tokens.truncate(self.tokens.len() - 2 * variables.len());

@@ -101,7 +101,11 @@ impl<'t> Run<'t, '_, '_> {
         let outer = self.variables.len();
         for (key, item) in &entries {
             let values = [key, item].into_iter().skip(2 - subject.variables.len());
-            subject.variables.iter().zip(values).try_for_each(|(name, value)| self.set(name, value, subject.declares))?;
+            subject
+                .variables
+                .iter()
+                .zip(values)
+                .try_for_each(|(name, value)| self.set(name, value, subject.declares))?;
             let flow = self.nodes(body, item)?;
             self.variables.truncate(outer);
             if flow == Flow::Break {

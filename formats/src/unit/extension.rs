@@ -35,7 +35,9 @@ impl Extension {
             }
             "Lease" => directive.extend(&mut self.leases, |directive| {
                 let ask = |pool: String| match pool.contains('=') {
-                    true => Err("it takes names of pools; use LeaseKey=, LeaseCount= or LeaseLabel= after it".to_owned()),
+                    true => {
+                        Err("it takes names of pools; use LeaseKey=, LeaseCount= or LeaseLabel= after it".to_owned())
+                    }
                     false => Ok(LeaseAsk { pool: pool.into(), ..LeaseAsk::default() }),
                 };
                 directive.words()?.into_iter().map(ask).collect()

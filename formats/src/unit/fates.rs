@@ -49,7 +49,9 @@ pub(super) fn remark(assignment: &Assignment, is_target: bool) -> Option<(Warnin
     let Assignment { section, key, .. } = *assignment;
     let is_among = |keys: &str| keys.split(' ').any(|known| known == key);
     let is_of_family = CONFINING_FAMILIES.iter().any(|family| key.starts_with(family));
-    let is_near = |known: &str| strsim::osa_distance(&key[..key.floor_char_boundary(64)].to_lowercase(), &known.to_lowercase()) <= 1;
+    let is_near = |known: &str| {
+        strsim::osa_distance(&key[..key.floor_char_boundary(64)].to_lowercase(), &known.to_lowercase()) <= 1
+    };
     let mut protective = CONFINING.split(' ').chain(process::PROTECTIVE_KEYS.split(' '));
     let confines = !is_target && (is_of_family || protective.any(is_near));
     let kind = if confines { WarningKind::Confinement } else { WarningKind::Notice };

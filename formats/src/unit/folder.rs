@@ -101,7 +101,10 @@ pub(crate) fn add_needed_instances(documents: &mut Vec<Document>) -> Result<(), 
             if file == path || feeds_itself || !loaded.insert(job_name(unit)) {
                 continue;
             } else if documents.len() - given == MOST_INSTANCES {
-                return Err(disk::about(&file, format!("more instances are needed than the limit of {MOST_INSTANCES}")));
+                return Err(disk::about(
+                    &file,
+                    format!("more instances are needed than the limit of {MOST_INSTANCES}"),
+                ));
             }
             documents.push(Document { implied: true, ..load(&path)? });
             templates.insert(file);

@@ -66,7 +66,9 @@ fn instance_for_template(name: UnitName, sources: &[Source]) -> Result<Option<In
 /// The first source is the unit's own file, and the rest are its drop-ins.
 fn draft<'a>(name: UnitName<'a>, file: Option<&'a Path>, sources: &'a [Source<'a>]) -> Result<Draft<'a>, Diagnostic> {
     let own = &sources[0];
-    job_name(&name.to_string()).check("unit's name").map_err(|refusal| Diagnostic::of_file(own.name, refusal.to_string()))?;
+    job_name(&name.to_string())
+        .check("unit's name")
+        .map_err(|refusal| Diagnostic::of_file(own.name, refusal.to_string()))?;
     if own.text.is_empty() {
         return Err(Diagnostic::of_file(own.name, "the file is empty, which masks the unit"));
     }
@@ -81,7 +83,8 @@ fn draft<'a>(name: UnitName<'a>, file: Option<&'a Path>, sources: &'a [Source<'a
 
 fn finish(draft: Draft, file: &str, instance: Option<&Instance>) -> Result<Document, Diagnostic> {
     use DependencyKind::{BindsTo, OnFailure, Requires, Upholds, Wants};
-    let pulled = draft.relations.units.iter().filter(|(kind, _)| [Requires, Wants, BindsTo, Upholds, OnFailure].contains(kind));
+    let pulled =
+        draft.relations.units.iter().filter(|(kind, _)| [Requires, Wants, BindsTo, Upholds, OnFailure].contains(kind));
     let mut needs: Vec<_> = pulled.map(|(_, unit)| unit.clone()).collect();
     let (job, mut warnings) = draft.finish()?;
     if let Some(Instance::StandIn) = instance {

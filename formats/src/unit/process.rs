@@ -100,7 +100,12 @@ impl Process {
     pub fn finish(mut self) -> TaskSpec {
         for (kind, Directories { paths, mode, preserve }) in self.directories {
             let mode = mode.unwrap_or(ManagedDirectory::default().mode);
-            self.settings.directories.extend(paths.into_iter().map(|path| ManagedDirectory { kind, path, mode, preserve }));
+            self.settings.directories.extend(paths.into_iter().map(|path| ManagedDirectory {
+                kind,
+                path,
+                mode,
+                preserve,
+            }));
         }
         let process = (self.settings != ProcessSettings::default()).then(|| Box::new(self.settings));
         TaskSpec { process, ..self.task }

@@ -117,7 +117,9 @@ pub(super) fn add_statuses(set: &mut ExitSet, text: &str) -> Result<(), String> 
         *set = ExitSet::default();
     }
     for word in text.split_whitespace() {
-        let named = |(first, names): &(i32, &str)| (*first..).zip(names.split(' ')).find(|(_, name)| *name == word).map(|(code, _)| code);
+        let named = |(first, names): &(i32, &str)| {
+            (*first..).zip(names.split(' ')).find(|(_, name)| *name == word).map(|(code, _)| code)
+        };
         if word.starts_with(|first: char| first.is_ascii_digit()) {
             add_once(&mut set.codes, number(word, 0..=255)?);
         } else if let Some(code) = STATUS_NAMES.iter().find_map(named) {
