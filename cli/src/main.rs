@@ -25,6 +25,7 @@ use crate::{commands::Cli, error::Error};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    berth_agent::run_if_reexecuted();
     let (json, outcome) = match Cli::try_parse() {
         Ok(Cli { context, command }) => {
             choose_tls_provider();

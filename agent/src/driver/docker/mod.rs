@@ -1,0 +1,136 @@
+//! The driver `docker`. The agent pulls, creates and removes; a supervisor starts, watches and stops.
+
+mod config;
+mod engine;
+mod exec;
+mod image;
+
+use std::time::Duration;
+
+use berth_domain::{
+    protocol::Assignment,
+    spec::{GroupSpec, NetworkMode},
+};
+use bollard::{
+    Docker,
+    errors::Error,
+    models::NetworkCreateRequest,
+    query_parameters::{CreateContainerOptions, RemoveContainerOptions},
+};
+
+pub(super) use self::exec::exec;
+pub(crate) use self::{config::publisher, engine::Engine};
+use super::{Run, stopping};
+use crate::{
+    linux::{Explain, first_cause},
+    node::Node,
+    supervisor::message::{ContainerPlan, Work},
+    task::Outcome,
+};
+
+const NOT_FOUND: u16 = 404;
+/// How often the removal of a container that may still run is tried, a second apart.
+const REMOVAL_TRIES: u32 = 30;
+
+pub(super) async fn work(run: &Run<'_>) -> Result<Work, Outcome> {
+    let (engine, scope) = (run.node().engine.connect().await.map_err(Outcome::passing)?, run.scope()?);
+    let container = scope.fill_strictly(&run.spec().container.as_deref().cloned().unwrap_or_default())?;
+    let body = config::body(run, &scope, &container)?;
+    image::provide(&engine.client, run.task, &container).await?;
+    if has_own_network(run.group()) {
+        make_network(&engine.client, &run.assignment).await.map_err(|error| failure("make its network", &error))?;
+    }
+    // An agent may have been killed between this and the start.
+    remove_container(&engine.client, run).await.ok();
+    let options = CreateContainerOptions { name: Some(container_name(run)), ..Default::default() };
+    let created = engine.client.create_container(Some(options), body).await;
+    let created = created.map_err(|error| failure("create its container", &error))?;
+    // The engine warns of what it leaves out.
+    created.warnings.into_iter().for_each(|warning| run.task.tell("Engine warning", warning));
+    Ok(Work::Container(ContainerPlan { engine: engine.socket, id: created.id, terminal: container.tty, stopping: stopping(run.spec()) }))
+}
+
+pub(super) async fn address(run: &Run<'_>) -> Option<String> {
+    let client = run.node().engine.connect().await.ok()?.client;
+    let networks = client.inspect_container(&container_name(run), None).await.ok()?.network_settings?.networks;
+    let own = networks.into_iter().flatten().filter_map(|(_, network)| network.ip_address).find(|address| !address.is_empty());
+    own.or_else(|| Some(run.node().info.address.clone()))
+}
+
+pub(super) async fn remove(run: &Run<'_>, may_be_running: bool) {
+    for remaining in (0..if may_be_running { REMOVAL_TRIES } else { 1 }).rev() {
+        let attempt = async {
+            let client = run.node().engine.connect().await?.client;
+            remove_container(&client, run).await.map_err(|error| explain(&error))
+        };
+        match attempt.await.cannot(format!("remove the container {}", container_name(run))) {
+            Ok(()) => return,
+            Err(fault) if remaining == 0 => run.task.tell("Clean-up failed", fault),
+            Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+        }
+    }
+}
+
+async fn remove_container(client: &Docker, run: &Run<'_>) -> Result<(), Error> {
+    let options = RemoveContainerOptions { force: true, v: true, link: false };
+    unless_missing(client.remove_container(&container_name(run), Some(options)).await)
+}
+
+pub(super) fn has_own_network(group: &GroupSpec) -> bool {
+    group.network.mode == NetworkMode::Bridge && group.tasks.iter().any(|task| task.driver.runs_containers())
+}
+
+async fn make_network(client: &Docker, assignment: &Assignment) -> Result<(), Error> {
+    // Older engines would make a second network of the same name.
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let (_turn, name) = (TURN.lock().await, network_name(assignment));
+    match client.inspect_network(&name, None).await {
+        Err(error) if status(&error) == Some(NOT_FOUND) => {
+            let request = NetworkCreateRequest { name, driver: Some("bridge".to_owned()), ..Default::default() };
+            client.create_network(request).await.map(drop)
+        }
+        found => found.map(drop),
+    }
+}
+
+pub(super) async fn remove_network(node: &Node, assignment: &Assignment) {
+    let name = network_name(assignment);
+    if let Ok(engine) = node.engine.connect().await
+        && let Err(error) = unless_missing(engine.client.remove_network(&name).await)
+    {
+        tracing::warn!("cannot remove the network {name}: {}", explain(&error));
+    }
+}
+
+fn container_name(run: &Run) -> String {
+    format!("berth-{}", run.name())
+}
+
+fn network_name(assignment: &Assignment) -> String {
+    format!("berth-{}", assignment.id)
+}
+
+fn unless_missing(outcome: Result<(), Error>) -> Result<(), Error> {
+    outcome.or_else(|error| if status(&error) == Some(NOT_FOUND) { Ok(()) } else { Err(error) })
+}
+
+/// None if the engine did not answer.
+fn status(error: &Error) -> Option<u16> {
+    match error {
+        Error::DockerResponseServerError { status_code, .. } => Some(*status_code),
+        _ => None,
+    }
+}
+
+fn explain(error: &Error) -> String {
+    match error {
+        Error::DockerResponseServerError { message, .. } | Error::DockerStreamError { error: message } => message.clone(),
+        other => format!("the container engine does not answer: {}", first_cause(other)),
+    }
+}
+
+/// What the engine has refused, it would refuse again.
+fn failure(what: &str, error: &Error) -> Outcome {
+    let message = format!("cannot {what}: {}", explain(error));
+    if status(error).is_some() { message.into() } else { Outcome::passing(message) }
+}

@@ -1,0 +1,160 @@
+//! A container that the agent has created: its start, output, signals and end.
+
+use std::{
+    io::{self, Read},
+    os::unix::net::UnixStream,
+    time::Duration,
+};
+
+use berth_domain::protocol::{End, EndKind, OutputStream};
+use rustix::event::PollFd;
+
+use super::{
+    Host, Workload,
+    engine::{Call, EngineError},
+    message::{ContainerPlan, News, Stopping},
+    spawn::setup_failure,
+};
+use crate::linux::{
+    clock::Uptime,
+    process::{Exit, Process},
+    waiter::{earliest, readable},
+};
+
+const START_PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The pause between attempts to reach an engine that has gone away.
+const RETRY: Duration = Duration::from_millis(250);
+/// Before each piece of output: its stream, three zeroes and its length.
+const FRAME_HEAD: usize = 8;
+
+pub(super) struct Container {
+    plan: ContainerPlan,
+    /// Its first process, if that can be seen from here. With it, signals need no engine.
+    main: Option<Process>,
+    /// It ends when the container does, or the engine.
+    output: Option<UnixStream>,
+    unframed: Vec<u8>,
+    inspect_at: Option<Uptime>,
+    kill_at: Option<Uptime>,
+    end: Option<End>,
+}
+
+impl Container {
+    pub fn new(plan: ContainerPlan) -> Self {
+        Self { plan, main: None, output: None, unframed: Vec::new(), inspect_at: None, kill_at: None, end: None }
+    }
+
+    fn call(&self, host: &Host, patience: Duration) -> Call<'_> {
+        let patience = host.deadline.map_or(patience, |deadline| patience.min(deadline.remaining()));
+        Call { socket: &self.plan.engine, container: &self.plan.id, patience }
+    }
+
+    fn start(&mut self, host: &mut Host) -> Result<(), EngineError> {
+        self.output = Some(self.call(host, PATIENCE).attach()?);
+        self.call(host, START_PATIENCE).start()?;
+        let pid = self.call(host, PATIENCE).state()?.pid;
+        // The engine may count pids in another namespace.
+        let names_container = |file| {
+            std::fs::read_to_string(format!("/proc/{pid}/{file}")).is_ok_and(|text| text.contains(&self.plan.id))
+        };
+        self.main = Process::find(pid).filter(|_| names_container("cgroup"));
+        host.link.tell(News::Main((pid > 0).then_some(pid)));
+        host.link.tell(News::Up);
+        Ok(())
+    }
+
+    fn read_output(&mut self, host: &mut Host) {
+        let Some(stream) = &mut self.output else { return };
+        match stream.take(64 << 10).read_to_end(&mut self.unframed) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Ok(1..) => {}
+            _ => (self.output, self.inspect_at) = (None, Some(Uptime::now())),
+        }
+        if self.plan.terminal {
+            return host.capture.write(OutputStream::Stdout, &std::mem::take(&mut self.unframed));
+        }
+        let mut rest = &self.unframed[..];
+        while let Some((&[stream, _, _, _, length @ ..], body)) = rest.split_first_chunk::<FRAME_HEAD>()
+            && let Some((piece, after)) = body.split_at_checked(u32::from_be_bytes(length) as usize)
+        {
+            host.capture.write(if stream == 2 { OutputStream::Stderr } else { OutputStream::Stdout }, piece);
+            rest = after;
+        }
+        self.unframed = rest.to_vec();
+    }
+
+    /// Finds out why the output has ended.
+    fn inspect(&mut self, host: &mut Host) {
+        self.inspect_at = Some(Uptime::now() + RETRY);
+        match self.call(host, PATIENCE).state() {
+            Ok(state) if state.running || state.status == "stopping" => {
+                self.unframed.clear();
+                self.output = self.call(host, PATIENCE).attach().ok();
+                self.inspect_at = self.inspect_at.filter(|_| self.output.is_none());
+            }
+            Ok(state) => {
+                let mut end = End::from(Exit::Code(state.exit_code));
+                if state.out_of_memory {
+                    end.message += &super::out_of_memory(0);
+                }
+                self.end = Some(end);
+            }
+            Err(EngineError::Refused { status: 404, .. }) => {
+                self.end = Some(End::new(EndKind::Vanished, "its container was removed"));
+            }
+            Err(_) if self.kill_at.is_some() && self.main.is_some_and(|main| main.open().is_none()) => {
+                self.end = Some(End::new(EndKind::Signal, "stopped while the container engine was away"));
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+impl Workload for Container {
+    fn begin(&mut self, host: &mut Host) {
+        if let Err(error) = self.start(host) {
+            // A start that was not answered may still happen.
+            Call { patience: START_PATIENCE, ..self.call(host, PATIENCE) }.remove().ok();
+            self.end = Some(setup_failure(format!("cannot start its container: {error}")));
+        }
+    }
+
+    fn stop(&mut self, host: &mut Host, how: Option<Stopping>) {
+        if self.kill_at.is_none() {
+            let how = how.unwrap_or(self.plan.stopping);
+            self.kill_at = Some(Uptime::after(how.timeout));
+            self.signal(host, how.signal);
+        }
+    }
+
+    fn kill(&mut self, _: &mut Host) {
+        self.kill_at = Some(Uptime::now());
+    }
+
+    fn signal(&mut self, host: &mut Host, signal: i32) {
+        if !self.main.is_some_and(|main| main.signal(signal)) {
+            self.call(host, PATIENCE).signal(signal).ok();
+        }
+    }
+
+    fn advance(&mut self, host: &mut Host) -> Option<End> {
+        if self.kill_at.is_some_and(Uptime::has_passed) {
+            self.signal(host, libc::SIGKILL);
+            self.kill_at = Some(Uptime::now() + RETRY * 4);
+        }
+        self.read_output(host);
+        if self.end.is_none() && self.inspect_at.is_some_and(Uptime::has_passed) {
+            self.inspect(host);
+        }
+        self.end.take()
+    }
+
+    fn watched(&self) -> Vec<PollFd<'_>> {
+        self.output.iter().map(readable).collect()
+    }
+
+    fn wake_at(&self) -> Option<Uptime> {
+        earliest([self.inspect_at, self.kill_at])
+    }
+}
