@@ -4,7 +4,10 @@ use std::{iter::Peekable, path::PathBuf, str::Chars};
 
 use berth_domain::spec::{EnvironmentFile, Variables};
 
-use crate::{files::read_text, linux::{Explain, glob}};
+use crate::{
+    files::read_text,
+    linux::{Explain, glob},
+};
 
 /// The path can be a pattern.
 pub(crate) fn read(file: &EnvironmentFile) -> Result<Variables, String> {

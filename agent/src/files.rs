@@ -122,7 +122,9 @@ impl Confined {
             match rustix::fs::openat2(&root, part, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::BENEATH) {
                 // The kernel gives up on `..` while anything on the machine is being renamed.
                 Err(rustix::io::Errno::AGAIN) => {}
-                Err(rustix::io::Errno::XDEV) => return Err(io::Error::other("it leads out of the allocation's folder")),
+                Err(rustix::io::Errno::XDEV) => {
+                    return Err(io::Error::other("it leads out of the allocation's folder"));
+                }
                 opened => return Ok(opened?),
             }
         }

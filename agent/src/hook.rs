@@ -74,7 +74,8 @@ impl Hooks {
         let (node, hook) = (node.clone(), Arc::new(hook));
         locked(&self.0).insert(hook.order.id, hook.clone());
         tokio::spawn(async move {
-            let attempt = Attempt { node: &node, hook: &hook, folder: node.folder.hooks().join(hook.order.id.to_string()) };
+            let attempt =
+                Attempt { node: &node, hook: &hook, folder: node.folder.hooks().join(hook.order.id.to_string()) };
             let report = attempt.carry_out().await;
             hook.dead.cancel();
             if !hook.withdrawn.is_cancelled() {

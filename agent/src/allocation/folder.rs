@@ -31,7 +31,10 @@ pub(crate) struct TaskFolder {
 #[derive(Clone, Copy)]
 pub(crate) enum Tenant {
     Agent,
-    User { uid: u32, gid: u32 },
+    User {
+        uid: u32,
+        gid: u32,
+    },
     /// Whichever user its image names.
     Container,
 }
@@ -42,7 +45,8 @@ impl AllocationFolder {
     }
 
     pub(super) fn make(&self) -> io::Result<()> {
-        let parts = [("", 0o755), ("alloc", SHARED), ("alloc/logs", 0o755), ("alloc/data", 0o777), ("alloc/tmp", SHARED)];
+        let parts =
+            [("", 0o755), ("alloc", SHARED), ("alloc/logs", 0o755), ("alloc/data", 0o777), ("alloc/tmp", SHARED)];
         parts.iter().try_for_each(|(part, mode)| make_folder(&self.root.join(part), *mode))
     }
 
@@ -74,7 +78,12 @@ impl TaskFolder {
             Tenant::Container => [0o700, 0o777, 0o777],
             _ => [0o755, 0o755, 0o700],
         };
-        let parts = [(self.path(), own), (self.part("local"), local), (self.part("secrets"), secrets), (self.part("tmp"), SHARED)];
+        let parts = [
+            (self.path(), own),
+            (self.part("local"), local),
+            (self.part("secrets"), secrets),
+            (self.part("tmp"), SHARED),
+        ];
         parts.iter().try_for_each(|(path, mode)| make_folder(path, *mode))?;
         match tenant {
             Tenant::User { uid, gid } => parts.iter().try_for_each(|(path, _)| lchown(path, Some(uid), Some(gid))),

@@ -28,7 +28,14 @@ pub(crate) use self::{
     progress::{Progress, Restart, RunProgress, TaskProgress, is_sidecar},
     record::Record,
 };
-use crate::{driver, linux::{Explain, clock::wall_time}, locked, node::Node, shortened, task::Task};
+use crate::{
+    driver,
+    linux::{Explain, clock::wall_time},
+    locked,
+    node::Node,
+    shortened,
+    task::Task,
+};
 
 pub(crate) struct Allocation {
     pub node: Arc<Node>,
@@ -90,7 +97,9 @@ impl Allocation {
             // Its end is on the way.
         } else if let Some(past) = node.folder.ended_record(id).and_then(|path| Record::read(&path)) {
             let last = past.progress.sequence;
-            for report in past.reports.into_iter().filter(|report| report.sequence > reported || report.sequence == last) {
+            for report in
+                past.reports.into_iter().filter(|report| report.sequence > reported || report.sequence == last)
+            {
                 node.outbox.push(AllocationReport { sequence: report.sequence.max(reported + 1), ..report });
             }
         } else if stop {
@@ -136,7 +145,13 @@ impl Allocation {
             folder: AllocationFolder::new(&node.folder, id),
             over: progress.tasks.keys().map(|name| (name.clone(), CancellationToken::new())).collect(),
             record: Mutex::new(Record::at(node.folder.live_record(id))),
-            state: watch::Sender::new(State { assignment, saved: progress.clone(), progress, events: Vec::new(), told: None }),
+            state: watch::Sender::new(State {
+                assignment,
+                saved: progress.clone(),
+                progress,
+                events: Vec::new(),
+                told: None,
+            }),
         });
         node.allocations.send_modify(|table| drop(table.insert(id, allocation.clone())));
         tokio::spawn(allocation.run(is_adopted));
@@ -180,8 +195,12 @@ impl Allocation {
     }
 
     pub fn tasks(self: &Arc<Self>) -> impl Iterator<Item = Task> {
-        (self.over.iter().enumerate())
-            .map(|(number, (name, over))| Task { allocation: self.clone(), name: name.clone(), number, over: over.clone() })
+        (self.over.iter().enumerate()).map(|(number, (name, over))| Task {
+            allocation: self.clone(),
+            name: name.clone(),
+            number,
+            over: over.clone(),
+        })
     }
 
     pub fn assignment(&self) -> Arc<Assignment> {
@@ -192,13 +211,15 @@ impl Allocation {
     pub fn update(&self, mut assignment: Assignment, is_fresh: bool) {
         self.change(|state| {
             let has_same_tasks = assignment.spec.group(&assignment.group).is_some_and(|group| {
-                group.tasks.len() == self.over.len() && group.tasks.iter().all(|task| self.over.contains_key(&task.name))
+                group.tasks.len() == self.over.len()
+                    && group.tasks.iter().all(|task| self.over.contains_key(&task.name))
             });
             if !has_same_tasks {
                 tracing::error!("allocation {} cannot change its tasks in place", self.id);
                 (assignment.spec, assignment.group) = (state.assignment.spec.clone(), state.assignment.group.clone());
             }
-            let is_missed = is_fresh && assignment.reported < state.progress.sequence && !self.node.outbox.holds(self.id);
+            let is_missed =
+                is_fresh && assignment.reported < state.progress.sequence && !self.node.outbox.holds(self.id);
             if is_missed || assignment.reported > state.progress.sequence {
                 (state.progress.sequence, state.told) = (state.progress.sequence.max(assignment.reported), None);
             }

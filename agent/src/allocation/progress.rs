@@ -166,7 +166,9 @@ impl Progress {
         match &mut self.closing {
             None if end.is_failure() || task.leader || is_done => self.close(false, end, now),
             // A daemon's stop can go wrong, and only its end tells how it went.
-            Some(closing) if task.daemon.is_some() || (end.is_failure() && !closing.asked && !closing.end.is_failure()) => {
+            Some(closing)
+                if task.daemon.is_some() || (end.is_failure() && !closing.asked && !closing.end.is_failure()) =>
+            {
                 closing.end = end;
             }
             _ => {}
@@ -226,7 +228,8 @@ mod tests {
 
         /// Starts all that may start.
         fn start(&mut self) -> Vec<String> {
-            let due = self.those(|task, own| !own.has_started && self.1.may_start(&self.0, task) && !self.1.is_called_off(task));
+            let due = self
+                .those(|task, own| !own.has_started && self.1.may_start(&self.0, task) && !self.1.is_called_off(task));
             due.iter().for_each(|name| (self.1.task(name).has_started, self.1.task(name).run.up) = (true, true));
             due
         }
@@ -261,7 +264,10 @@ mod tests {
         let mut scene = Scene::running();
         scene.1.close(true, End::default(), Timestamp(1));
 
-        assert_eq!([scene.stop(), scene.stop(), scene.stop(), scene.start()], [["leader"], ["main"], ["proxy"], ["cleanup"]]);
+        assert_eq!(
+            [scene.stop(), scene.stop(), scene.stop(), scene.start()],
+            [["leader"], ["main"], ["proxy"], ["cleanup"]]
+        );
     }
 
     #[test]

@@ -11,7 +11,8 @@ pub(super) fn facts(node: &Node, state: &State) -> AllocationReport {
     let offers = if progress.closing.is_none() { service::offers(node, state) } else { Vec::new() };
     let up = progress.is_up(group);
     let has_ended = progress.phase == Phase::Ended;
-    let end = progress.closing.as_ref().filter(|closing| has_ended || !closing.asked).map(|closing| closing.end.clone());
+    let end =
+        progress.closing.as_ref().filter(|closing| has_ended || !closing.asked).map(|closing| closing.end.clone());
     let services: Vec<ServiceState> = offers.iter().map(|offer| offer.state(state)).collect();
     AllocationReport {
         allocation: state.assignment.id,
@@ -21,7 +22,11 @@ pub(super) fn facts(node: &Node, state: &State) -> AllocationReport {
         ready: up && offers.iter().zip(&services).all(|(offer, service)| service.healthy || !offer.is_needed(state)),
         reloads: progress.reloads,
         reload_failure: progress.reload_failure.clone(),
-        tasks: group.tasks.iter().map(|task| TaskState { name: task.name.clone(), ..task_state(&progress.tasks[&task.name]) }).collect(),
+        tasks: group
+            .tasks
+            .iter()
+            .map(|task| TaskState { name: task.name.clone(), ..task_state(&progress.tasks[&task.name]) })
+            .collect(),
         services,
         ..AllocationReport::default()
     }

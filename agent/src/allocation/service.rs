@@ -45,12 +45,22 @@ pub(super) fn offers(node: &Node, state: &State) -> Vec<Offer> {
                 (spec.address.clone().unwrap_or(address), port)
             };
             let probe = |(index, check): (usize, &Check)| Probe {
-                key: format!("{}/{}/{}/{index}", task.map_or("", Name::as_str), spec.name, spec.port.as_deref().unwrap_or("")),
+                key: format!(
+                    "{}/{}/{}/{index}",
+                    task.map_or("", Name::as_str),
+                    spec.name,
+                    spec.port.as_deref().unwrap_or("")
+                ),
                 place: locate(check.port.as_ref().or(spec.port.as_ref()), check.address_mode),
                 check: check.clone(),
             };
             let checks = spec.checks.iter().enumerate().map(probe).collect();
-            offers.push(Offer { task: task.cloned(), place: locate(spec.port.as_ref(), spec.address_mode), checks, spec });
+            offers.push(Offer {
+                task: task.cloned(),
+                place: locate(spec.port.as_ref(), spec.address_mode),
+                checks,
+                spec,
+            });
         }
     }
     offers
@@ -60,7 +70,8 @@ fn locate(node: &Node, state: &State, task: Option<&Name>, port: &str, mode: Add
     let bound = ports(node, &state.assignment).find(|bound| bound.label() == port && bound.is_seen_by(task));
     let number = port.parse().unwrap_or(0);
     if mode == AddressMode::Host {
-        return bound.map_or_else(|| (node.info.address.clone(), number), |bound| (bound.address.to_owned(), bound.outer));
+        return bound
+            .map_or_else(|| (node.info.address.clone(), number), |bound| (bound.address.to_owned(), bound.outer));
     }
     let task = task.map(|task| state.spec(task)).or_else(|| crate::driver::docker::publisher(state.group(), port));
     let address = task.and_then(|task| state.progress.tasks[&task.name].run.address.clone());
@@ -90,7 +101,8 @@ impl Offer {
                 run.up && run.restart.is_none()
             }
             None => {
-                state.progress.is_up(state.group()) && state.progress.tasks.values().all(|task| task.run.restart.is_none())
+                state.progress.is_up(state.group())
+                    && state.progress.tasks.values().all(|task| task.run.restart.is_none())
             }
         }
     }

@@ -86,7 +86,11 @@ impl<'a> Run<'a> {
 
     /// Its path on the node, and whether it is to be read-only.
     fn volume(&self, mount: &VolumeMount) -> Result<(PathBuf, bool), String> {
-        let asked = self.group().volumes.get(&mount.volume).ok_or_else(|| format!("its group has no volume {}", mount.volume))?;
+        let asked = self
+            .group()
+            .volumes
+            .get(&mount.volume)
+            .ok_or_else(|| format!("its group has no volume {}", mount.volume))?;
         let offered = self.node().settings.host_volumes.get(&asked.source);
         let offered = offered.ok_or_else(|| format!("this node offers no host volume {}", asked.source))?;
         let path = std::path::absolute(&offered.path).cannot(format_args!("find the host volume {}", asked.source))?;
@@ -112,7 +116,9 @@ pub(crate) async fn furnish(run: &Run<'_>) -> Result<(), Outcome> {
         run.task.tell("Downloading", format!("an artifact to {}", artifact.destination));
         let destination = folder.locate(&artifact.destination);
         artifact.destination = destination.root.join(destination.relative).display().to_string();
-        Box::pin(artifact::fetch(&artifact, &folder.path(), &folder.allocation.root)).await.map_err(Outcome::passing)?;
+        Box::pin(artifact::fetch(&artifact, &folder.path(), &folder.allocation.root))
+            .await
+            .map_err(Outcome::passing)?;
     }
     Ok(())
 }

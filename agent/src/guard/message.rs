@@ -32,7 +32,9 @@ impl Message {
             Self::Ended(GuardedEnd::Expired) => [7, 0],
         };
         // SAFETY: the words outlive the call.
-        unsafe { libc::send(socket, words.as_ptr().cast(), size_of_val(&words), libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT) };
+        unsafe {
+            libc::send(socket, words.as_ptr().cast(), size_of_val(&words), libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT)
+        };
     }
 
     /// None when the other side is gone.

@@ -57,7 +57,8 @@ pub enum GuardedEnd {
 impl Guarded {
     /// `env` is added to the caller's environment.
     pub fn spawn(command: &[OsString], env: &Variables, deadline: Uptime) -> io::Result<Self> {
-        let (socket, theirs) = rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        let (socket, theirs) =
+            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         linux::process::become_subreaper()?;
         Message::Deadline(deadline).send(socket.as_raw_fd());
         let forwarding = Forwarding::to(socket.as_raw_fd());
@@ -66,7 +67,8 @@ impl Guarded {
         guard.arg0(OsStr::from_bytes(process::NAME.to_bytes())).arg(inherited.to_string()).args(command).envs(env);
         // SAFETY: `fcntl` is safe between fork and exec.
         unsafe { guard.pre_exec(move || checked(libc::fcntl(inherited, libc::F_SETFD, 0)).map(drop)) };
-        let guarded = Self { life: Mutex::new(Life::Running { guard: guard.spawn()?, _forwarding: forwarding }), socket };
+        let guarded =
+            Self { life: Mutex::new(Life::Running { guard: guard.spawn()?, _forwarding: forwarding }), socket };
         drop(theirs);
         if let Ok(Some(Message::Failed(code))) = Message::receive(&guarded.socket, RecvFlags::PEEK) {
             guarded.wait();

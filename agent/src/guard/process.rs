@@ -31,7 +31,8 @@ const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
 
 /// The arguments are the number of its socket, and the command.
 pub(crate) fn guard(mut arguments: impl Iterator<Item = OsString>) -> io::Result<()> {
-    let number = arguments.next().and_then(|number| number.to_str()?.parse().ok()).ok_or(io::ErrorKind::InvalidInput)?;
+    let number =
+        arguments.next().and_then(|number| number.to_str()?.parse().ok()).ok_or(io::ErrorKind::InvalidInput)?;
     // SAFETY: the caller left this descriptor open for the guard alone.
     let socket = unsafe { OwnedFd::from_raw_fd(number) };
     rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
@@ -80,7 +81,9 @@ fn watch(socket: &OwnedFd, waiter: &Waiter, command: Pid, mut deadline: Uptime) 
             match Message::receive(socket, RecvFlags::DONTWAIT) {
                 Ok(Some(Message::Deadline(later))) => deadline = later,
                 Ok(Some(Message::Stop(until))) => grace_until = Some(until),
-                Ok(Some(Message::Signal(signal))) => command.into_iter().for_each(|pid| process::signal_child(pid, signal)),
+                Ok(Some(Message::Signal(signal))) => {
+                    command.into_iter().for_each(|pid| process::signal_child(pid, signal))
+                }
                 Err(Errno::AGAIN) => break,
                 _ => killing = true,
             }

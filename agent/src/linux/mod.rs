@@ -7,7 +7,13 @@ pub(crate) mod signal;
 pub(crate) mod user;
 pub(crate) mod waiter;
 
-use std::{ffi::{CStr, CString, OsStr}, fmt::Display, io, os::{fd::RawFd, unix::ffi::OsStrExt}, path::PathBuf};
+use std::{
+    ffi::{CStr, CString, OsStr},
+    fmt::Display,
+    io,
+    os::{fd::RawFd, unix::ffi::OsStrExt},
+    path::PathBuf,
+};
 
 /// Turns a C function's -1 into its error.
 pub(crate) fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {

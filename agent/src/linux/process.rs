@@ -44,8 +44,9 @@ impl Process {
     /// Whether it was sent.
     pub fn signal(self, signal: i32) -> bool {
         // SAFETY: the call takes only numbers.
-        self.open()
-            .is_some_and(|handle| unsafe { libc::syscall(libc::SYS_pidfd_send_signal, handle.as_raw_fd(), signal, 0, 0) } == 0)
+        self.open().is_some_and(
+            |handle| unsafe { libc::syscall(libc::SYS_pidfd_send_signal, handle.as_raw_fd(), signal, 0, 0) } == 0,
+        )
     }
 
     pub fn is_our_child(self) -> bool {
@@ -65,7 +66,8 @@ pub(crate) fn own_pid() -> Pid {
 pub(crate) fn children(parent: Pid) -> Vec<Process> {
     let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten();
     let candidates: Vec<Pid> = if Path::new("/proc/thread-self/children").exists() {
-        let lists = entries(format!("/proc/{parent}/task")).flat_map(|thread| fs::read_to_string(thread.path().join("children")));
+        let lists = entries(format!("/proc/{parent}/task"))
+            .flat_map(|thread| fs::read_to_string(thread.path().join("children")));
         lists.flat_map(|list| parse_pids(&list)).collect()
     } else {
         entries("/proc".to_owned()).filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()

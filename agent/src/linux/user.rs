@@ -43,7 +43,13 @@ impl User {
         entry(USER_BYTES, Self::from_entry, |entry, room, size, found| unsafe {
             libc::getpwuid_r(uid, entry, room, size, found)
         })
-        .unwrap_or_else(|| Self { name: uid.to_string(), uid, gid: uid, home: "/".into(), shell: "/bin/sh".into() })
+        .unwrap_or_else(|| Self {
+            name: uid.to_string(),
+            uid,
+            gid: uid,
+            home: "/".into(),
+            shell: "/bin/sh".into(),
+        })
     }
 
     fn from_entry(entry: &libc::passwd) -> Self {
@@ -71,9 +77,11 @@ pub(crate) fn find_group(name: &str) -> Result<u32, String> {
     let named = || {
         let name = CString::new(name).ok()?;
         // SAFETY: the pointers are those that `entry` made for this call.
-        entry(GROUP_BYTES, |group: &libc::group| group.gr_gid, |entry, room, size, found| unsafe {
-            libc::getgrnam_r(name.as_ptr(), entry, room, size, found)
-        })
+        entry(
+            GROUP_BYTES,
+            |group: &libc::group| group.gr_gid,
+            |entry, room, size, found| unsafe { libc::getgrnam_r(name.as_ptr(), entry, room, size, found) },
+        )
     };
     name.parse().ok().or_else(named).ok_or_else(|| format!("there is no group {name} on this node"))
 }

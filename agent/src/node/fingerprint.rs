@@ -8,7 +8,11 @@ use berth_domain::{
 };
 
 use super::DataFolder;
-use crate::{Settings, driver::docker::Engine, linux::{Explain, cgroup::Cgroup}};
+use crate::{
+    Settings,
+    driver::docker::Engine,
+    linux::{Explain, cgroup::Cgroup},
+};
 
 /// For processors that do not tell their speed.
 const ASSUMED_MEGAHERTZ: u32 = 1000;

@@ -38,12 +38,17 @@ fn sweep(node: &Node) {
         Some(Ended { id: path.file_stem()?.to_str()?.parse().ok()?, failed, age })
     });
     let ended = ended.filter(|ended| !node.outbox.holds(ended.id)).collect();
-    remove_due(ended, || is_short(&folder.root), |Ended { id, failed, .. }| {
-        let removed = remove_tree(&folder.allocation(id)).and_then(|()| fs::remove_file(folder.ended_path(id, failed)));
-        if let Err(error) = removed {
-            tracing::warn!("cannot remove the folder of allocation {id}: {error}");
-        }
-    });
+    remove_due(
+        ended,
+        || is_short(&folder.root),
+        |Ended { id, failed, .. }| {
+            let removed =
+                remove_tree(&folder.allocation(id)).and_then(|()| fs::remove_file(folder.ended_path(id, failed)));
+            if let Err(error) = removed {
+                tracing::warn!("cannot remove the folder of allocation {id}: {error}");
+            }
+        },
+    );
 }
 
 /// What is too old goes first, then what ended well, and the oldest before the newest.
@@ -72,7 +77,11 @@ mod tests {
 
     /// Each is its id, whether it failed, and its age in hours.
     fn removed(ended: &[(u64, bool, u64)], lacking: usize) -> Vec<u64> {
-        let ended = ended.iter().map(|&(id, failed, hours)| Ended { id: id.into(), failed, age: Span::hours(hours).duration() });
+        let ended = ended.iter().map(|&(id, failed, hours)| Ended {
+            id: id.into(),
+            failed,
+            age: Span::hours(hours).duration(),
+        });
         let removed = RefCell::new(Vec::new());
         remove_due(ended.collect(), || removed.borrow().len() < lacking, |next| removed.borrow_mut().push(next.id.0));
         removed.into_inner()

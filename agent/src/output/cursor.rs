@@ -43,7 +43,12 @@ impl Cursor {
                 return Some(piece);
             }
             let is_later = |number: &u64| self.part.as_ref().is_none_or(|part| *number > part.number);
-            let mut later = self.series.numbers().into_iter().filter(is_later).find_map(|number| Part::open(&self.series, number))?;
+            let mut later = self
+                .series
+                .numbers()
+                .into_iter()
+                .filter(is_later)
+                .find_map(|number| Part::open(&self.series, number))?;
             // The file before may have got its last bytes since it was read.
             if let Some(piece) = self.part.as_mut().and_then(|part| part.next(self.since)) {
                 return Some(piece);

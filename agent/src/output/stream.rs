@@ -14,7 +14,12 @@ use super::{
 };
 
 /// `over` is cancelled when the task will write no more.
-pub(crate) fn read(place: &LogPlace, query: &OutputQuery, changes: &Changes, over: CancellationToken) -> BoxStream<'static, Bytes> {
+pub(crate) fn read(
+    place: &LogPlace,
+    query: &OutputQuery,
+    changes: &Changes,
+    over: CancellationToken,
+) -> BoxStream<'static, Bytes> {
     let watch = (query.follow && !over.is_cancelled()).then(|| changes.watch(&place.folder));
     let asked = [OutputStream::Stdout, OutputStream::Stderr].into_iter();
     let sources = asked.filter(|stream| [*stream, OutputStream::Both].contains(&query.stream)).map(|stream| Source {

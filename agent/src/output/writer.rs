@@ -77,7 +77,8 @@ impl LogWriter {
 impl Part {
     fn append(&mut self, bytes: &[u8], time: Timestamp) -> io::Result<()> {
         if time != self.last_time && !bytes.is_empty() {
-            self.index.write_all_at(Mark { offset: self.size, time }.encode().as_flattened(), self.marks * Mark::BYTES)?;
+            self.index
+                .write_all_at(Mark { offset: self.size, time }.encode().as_flattened(), self.marks * Mark::BYTES)?;
             (self.marks, self.last_time) = (self.marks + 1, time);
         }
         self.size += bytes.len() as u64;

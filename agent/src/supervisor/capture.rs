@@ -26,7 +26,9 @@ pub(super) struct Capture {
 impl Capture {
     pub fn new(output: Output, passed: &mut Vec<OwnedFd>) -> io::Result<Self> {
         let (place, rotation, merged) = match output {
-            Output::Passed { terminal } => return Ok(Self { standard: std::mem::take(passed), terminal, pipes: Vec::new() }),
+            Output::Passed { terminal } => {
+                return Ok(Self { standard: std::mem::take(passed), terminal, pipes: Vec::new() });
+            }
             Output::Log { place, rotation, merged } => (place, rotation, merged),
         };
         let mut standard = vec![std::fs::File::open("/dev/null")?.into()];

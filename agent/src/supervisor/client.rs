@@ -18,7 +18,9 @@ use std::{
     time::Duration,
 };
 
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg, AddressFamily, SocketFlags, SocketType, socketpair};
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType, sendmsg, socketpair,
+};
 use tokio::{
     io::{AsyncWriteExt, Interest},
     net::UnixStream,
@@ -169,7 +171,8 @@ impl Supervised {
     async fn exchange(&mut self) -> io::Result<()> {
         let Some(stream) = &self.stream else { return Ok(()) };
         let sends = self.received > 0 && !self.outbox.is_empty();
-        let ready = stream.ready(if sends { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE }).await?;
+        let ready =
+            stream.ready(if sends { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE }).await?;
         if sends && ready.is_writable() {
             match stream.try_write(&self.outbox) {
                 Ok(length) => drop(self.outbox.drain(..length)),
@@ -213,7 +216,9 @@ impl Supervised {
         self.inbox.extend(bytes);
         let complete = self.inbox.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let rest = self.inbox.split_off(complete);
-        for notice in std::mem::replace(&mut self.inbox, rest).split(|byte| *byte == b'\n').flat_map(serde_json::from_slice) {
+        for notice in
+            std::mem::replace(&mut self.inbox, rest).split(|byte| *byte == b'\n').flat_map(serde_json::from_slice)
+        {
             if self.repeats > 0 {
                 self.repeats -= 1;
             } else {

@@ -73,7 +73,8 @@ impl Call<'_> {
         let mut stream = UnixStream::connect(self.socket)?;
         stream.set_read_timeout(Some(self.patience.max(Duration::from_millis(1))))?;
         let container = self.container;
-        let head = format!("{method} /containers/{container}{action} {protocol}\r\nHost: engine\r\nContent-Length: 0\r\n\r\n");
+        let head =
+            format!("{method} /containers/{container}{action} {protocol}\r\nHost: engine\r\nContent-Length: 0\r\n\r\n");
         stream.write_all(head.as_bytes())?;
         let (mut head, mut byte) = (Vec::new(), [0]);
         while !head.ends_with(b"\r\n\r\n") && head.len() < LONGEST_HEAD {
@@ -86,6 +87,9 @@ impl Call<'_> {
         }
         let body = serde_json::Deserializer::from_reader(stream).into_iter::<serde_json::Value>().next();
         let message = body.and_then(|body| Some(body.ok()?["message"].as_str()?.to_owned()));
-        Err(EngineError::Refused { status, message: message.unwrap_or_else(|| format!("the engine answered {status}")) })
+        Err(EngineError::Refused {
+            status,
+            message: message.unwrap_or_else(|| format!("the engine answered {status}")),
+        })
     }
 }

@@ -101,7 +101,9 @@ impl Link {
         let mut orders = Vec::new();
         while let Some(agent) = &mut self.agent {
             let received = agent.receive();
-            orders.extend(std::iter::from_fn(|| agent.take_line()).flat_map(|line| serde_json::from_slice::<Order>(&line)));
+            orders.extend(
+                std::iter::from_fn(|| agent.take_line()).flat_map(|line| serde_json::from_slice::<Order>(&line)),
+            );
             match received {
                 Ok(true) => {}
                 Ok(false) => break,

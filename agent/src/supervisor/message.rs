@@ -36,9 +36,15 @@ pub(crate) struct Plan {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Output {
-    Log { place: LogPlace, rotation: LogRotation, merged: bool },
+    Log {
+        place: LogPlace,
+        rotation: LogRotation,
+        merged: bool,
+    },
     /// The three standard descriptors came along with the request for a supervisor.
-    Passed { terminal: bool },
+    Passed {
+        terminal: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -133,7 +139,10 @@ pub(crate) enum News {
     Sandboxed(Process),
     Main(Option<Pid>),
     Up,
-    Reloaded { number: u32, failure: Option<String> },
+    Reloaded {
+        number: u32,
+        failure: Option<String>,
+    },
     /// With an end, nobody asked for it.
     Stopping(Option<End>),
     Ended(End),

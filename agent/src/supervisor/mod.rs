@@ -138,7 +138,9 @@ fn run(host: &mut Host, workload: &mut dyn Workload, waiter: &Waiter) -> End {
     if host.deadline.is_some_and(Uptime::has_passed) {
         return expired();
     }
-    if let Some(Err(fault)) = host.cgroup.as_ref().map(|cgroup| cgroup.create(host.memory_limit).cannot("make its cgroup")) {
+    if let Some(Err(fault)) =
+        host.cgroup.as_ref().map(|cgroup| cgroup.create(host.memory_limit).cannot("make its cgroup"))
+    {
         return End::new(EndKind::Setup, fault);
     }
     let leased = host.deadline.is_some();

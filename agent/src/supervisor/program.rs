@@ -26,7 +26,14 @@ pub(super) struct Program {
 
 impl Program {
     pub fn new(plan: ProgramPlan) -> Self {
-        Self { times_out: plan.timeout.and_then(Uptime::limit), plan, main: None, end: None, kill_at: None, killing: false }
+        Self {
+            times_out: plan.timeout.and_then(Uptime::limit),
+            plan,
+            main: None,
+            end: None,
+            kill_at: None,
+            killing: false,
+        }
     }
 
     fn start(&mut self, host: &mut Host) -> Result<Pid, End> {
@@ -39,8 +46,16 @@ impl Program {
             host.link.tell(News::Sandboxed(holder));
         }
         let program = command.first().ok_or_else(|| setup_failure("it has no command".to_owned()))?;
-        Spawn { setting, env: &setting.env, program, argv: command, privileged: false, unconfined: false, files: [None; 2] }
-            .start(&host.capture)
+        Spawn {
+            setting,
+            env: &setting.env,
+            program,
+            argv: command,
+            privileged: false,
+            unconfined: false,
+            files: [None; 2],
+        }
+        .start(&host.capture)
     }
 }
 

@@ -108,7 +108,9 @@ impl Mount {
         if may_create && !target.exists() && (tree.is_some() || !self.optional) {
             make_target(target, tree.as_ref())?;
         }
-        let flags = MountFlags::NOSUID | MountFlags::NODEV | if self.read_only { MountFlags::RDONLY } else { MountFlags::empty() };
+        let flags = MountFlags::NOSUID
+            | MountFlags::NODEV
+            | if self.read_only { MountFlags::RDONLY } else { MountFlags::empty() };
         match (&self.content, tree) {
             // A mount on top of the root would not be seen.
             (_, Some(_)) if target == Path::new("/") && self.read_only => make_read_only(CWD, c"/", libc::AT_RECURSIVE),
@@ -168,7 +170,8 @@ fn change_to_empty_root() -> io::Result<()> {
 }
 
 fn make_target(target: &Path, tree: Option<&OwnedFd>) -> io::Result<()> {
-    let is_file = tree.map(rustix::fs::fstat).transpose()?.is_some_and(|stat| stat.st_mode & libc::S_IFMT != libc::S_IFDIR);
+    let is_file =
+        tree.map(rustix::fs::fstat).transpose()?.is_some_and(|stat| stat.st_mode & libc::S_IFMT != libc::S_IFDIR);
     match target.parent().filter(|_| is_file) {
         Some(parent) => fs::create_dir_all(parent).and_then(|()| fs::write(target, "")),
         None => fs::create_dir_all(target),
@@ -179,8 +182,10 @@ fn make_read_only(base: BorrowedFd, path: &std::ffi::CStr, flags: i32) -> io::Re
     let attributes = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let size = size_of_val(&attributes);
     // SAFETY: the path and the attributes outlive the call.
-    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, base.as_raw_fd(), path.as_ptr(), flags, &attributes, size) })
-        .map(drop)
+    checked(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, base.as_raw_fd(), path.as_ptr(), flags, &attributes, size)
+    })
+    .map(drop)
 }
 
 fn raise_loopback() -> io::Result<()> {

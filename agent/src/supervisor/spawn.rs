@@ -89,7 +89,8 @@ impl Spawn<'_> {
         }
         set_limits(setting)?;
         // Before the change of user, who may not be allowed through the folders above.
-        if let Err(fault) = std::env::set_current_dir(&setting.folder).cannot(format_args!("enter {}", setting.folder.display()))
+        if let Err(fault) =
+            std::env::set_current_dir(&setting.folder).cannot(format_args!("enter {}", setting.folder.display()))
             && !setting.folder_optional
         {
             return Err(fault);
@@ -105,7 +106,9 @@ impl Spawn<'_> {
     }
 
     fn connect(&self, capture: &Capture) -> Result<(), String> {
-        let [input, output, errors] = &capture.standard[..] else { return Err("it was given no input and output".to_owned()) };
+        let [input, output, errors] = &capture.standard[..] else {
+            return Err("it was given no input and output".to_owned());
+        };
         let [output_file, errors_file] = self.files.map(|file| file.map(open_output).transpose());
         let (output_file, errors_file) = (output_file?, errors_file?);
         // Two descriptions of one file would write over each other.

@@ -144,7 +144,11 @@ impl Task {
 
     /// Its present run, or the next.
     pub fn run(&self) -> Run<'_> {
-        self.look(|state| Run { task: self, assignment: state.assignment.clone(), number: state.progress.tasks[&self.name].restarts })
+        self.look(|state| Run {
+            task: self,
+            assignment: state.assignment.clone(),
+            number: state.progress.tasks[&self.name].restarts,
+        })
     }
 
     /// Reports an event at once.

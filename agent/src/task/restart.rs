@@ -28,7 +28,9 @@ impl Attempts {
         }
         self.count += 1;
         match policy.mode {
-            _ if self.count <= policy.attempts => Some(Span(policy.delay.0 + (policy.delay.0 as f64 * chance / 4.0) as u64)),
+            _ if self.count <= policy.attempts => {
+                Some(Span(policy.delay.0 + (policy.delay.0 as f64 * chance / 4.0) as u64))
+            }
             RestartMode::Delay => Some((self.since + policy.interval).since(now).max(policy.delay)),
             RestartMode::Fail => None,
         }
@@ -66,7 +68,8 @@ impl Task {
     fn delay(&self, state: &mut State, end: &mut End, restart: Option<Restart>) -> Option<Span> {
         let assignment = state.assignment.clone();
         let (_, spec) = self.specs(&assignment);
-        let is_meant_to_stay = is_sidecar(spec) || (spec.lifecycle.is_none() && !assignment.spec.kind.runs_to_completion());
+        let is_meant_to_stay =
+            is_sidecar(spec) || (spec.lifecycle.is_none() && !assignment.spec.kind.runs_to_completion());
         match restart {
             Some(Restart { is_failure: false, .. }) => {
                 end.kind = EndKind::Clean;

@@ -119,7 +119,9 @@ impl<'a> Scope<'a> {
 
     fn describe_port(&mut self, bound: &BoundPort, task: Option<&TaskSpec>) {
         let (label, inner) = match &bound.port.task {
-            Some(owner) if !bound.is_seen_by(task.map(|task| &task.name)) => (format!("{owner}_{}", bound.label()), bound.outer),
+            Some(owner) if !bound.is_seen_by(task.map(|task| &task.name)) => {
+                (format!("{owner}_{}", bound.label()), bound.outer)
+            }
             _ => (bound.label().to_owned(), bound.inner(task)),
         };
         for prefix in ["", "HOST_"] {
@@ -167,7 +169,8 @@ impl<'a> Scope<'a> {
                 Value::String(text) => *text = self.substitute(text, unknown),
                 Value::Array(items) => values.extend(items),
                 Value::Object(fields) => {
-                    let filled = std::mem::take(fields).into_iter().map(|(key, value)| (self.substitute(&key, unknown), value));
+                    let filled =
+                        std::mem::take(fields).into_iter().map(|(key, value)| (self.substitute(&key, unknown), value));
                     *fields = filled.collect();
                     values.extend(fields.values_mut());
                 }
@@ -246,7 +249,9 @@ mod tests {
             let for_shell = vec!["$A ${A:-b} ${1} ${#x} ${".to_owned()];
 
             assert_eq!(scope.fill("${NOPE}${NOMAD_PORT_my_port}"), "${NOPE}80");
-            assert!(scope.fill_strictly(&vec!["${NOPE}".to_owned()]).unwrap_err().contains("${NOPE}, which is not set"));
+            assert!(
+                scope.fill_strictly(&vec!["${NOPE}".to_owned()]).unwrap_err().contains("${NOPE}, which is not set")
+            );
             assert_eq!(scope.fill_strictly(&for_shell).unwrap(), for_shell);
         });
     }

@@ -93,7 +93,9 @@ impl Templates {
                         let reason = format!("its template {} has changed", template.destination);
                         own.run.restart.get_or_insert(Restart { reason, is_failure: false });
                     }
-                    (ChangeMode::Signal, Some(Ok(signal))) if !own.run.signals.contains(&signal) => own.run.signals.push(signal),
+                    (ChangeMode::Signal, Some(Ok(signal))) if !own.run.signals.contains(&signal) => {
+                        own.run.signals.push(signal)
+                    }
                     _ => {}
                 }
             }
@@ -113,7 +115,10 @@ impl Templates {
                 Pass::LookUp => self.look_up(task, None).await,
                 Pass::Missing(variable) => {
                     if awaited.replace(variable.clone()).is_none_or(|earlier| earlier != variable) {
-                        task.tell("Template waiting", format!("for the variable {variable}; set it with `berth var put`"));
+                        task.tell(
+                            "Template waiting",
+                            format!("for the variable {variable}; set it with `berth var put`"),
+                        );
                     }
                     self.await_change(task).await;
                 }
@@ -127,9 +132,12 @@ impl Templates {
         let (mut env, mut texts) = (scope.everything(), Vec::new());
         for template in &run.spec().templates {
             let failure = format!("render the template {}", template.destination);
-            let source = template.source.as_ref().map(|path| read_file(&scope.fill(path))).transpose().cannot(&failure)?;
+            let source =
+                template.source.as_ref().map(|path| read_file(&scope.fill(path))).transpose().cannot(&failure)?;
             let inputs = Inputs { env: &env, found: &self.found, now: wall_time(), read_file: &read_file };
-            let text = match render(source.as_ref().unwrap_or(&template.data), template, &inputs, &mut self.questions).cannot(&failure)? {
+            let text = match render(source.as_ref().unwrap_or(&template.data), template, &inputs, &mut self.questions)
+                .cannot(&failure)?
+            {
                 Rendering::Text(text) => text,
                 Rendering::LookUp => return Ok(Pass::LookUp),
                 Rendering::Missing(variable) => return Ok(Pass::Missing(variable)),
@@ -178,7 +186,8 @@ fn write<'a>(run: &'a Run, texts: &[String]) -> Result<Vec<&'a Template>, String
     for (template, text) in run.spec().templates.iter().zip(texts) {
         let file = run.folder().locate(&scope.fill(&template.destination));
         if !file.read().is_ok_and(|present| present == *text) {
-            let ownership = Ownership { mode: template.permissions, uid: template.uid.or(uid), gid: template.gid.or(gid) };
+            let ownership =
+                Ownership { mode: template.permissions, uid: template.uid.or(uid), gid: template.gid.or(gid) };
             file.replace(text.as_bytes(), &ownership).cannot(format_args!("write {}", template.destination))?;
             changed.push(template);
         }

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use berth_domain::{
-    Timestamp,
-    protocol::TaskEvent,
-    spec::LogRotation,
-};
+use berth_domain::{Timestamp, protocol::TaskEvent, spec::LogRotation};
 
 use super::{Outcome, Task, pause};
 use crate::{
     allocation::State,
     driver,
-    linux::{clock::{Uptime, wall_time}, signal},
+    linux::{
+        clock::{Uptime, wall_time},
+        signal,
+    },
     shortened,
     supervisor::{
         client::Supervised,
@@ -95,7 +94,8 @@ fn pass_on(task: &Task, known: &Wishes, wanted: &Wishes, supervised: &mut Superv
         supervised.order(&Order::Rotation(rotation));
     }
     if wanted.has_signals {
-        let signals = task.allocation.change_quietly(|state| std::mem::take(&mut state.progress.task(&task.name).run.signals));
+        let signals =
+            task.allocation.change_quietly(|state| std::mem::take(&mut state.progress.task(&task.name).run.signals));
         signals.into_iter().for_each(|signal| supervised.order(&Order::Signal(signal)));
     }
 }
@@ -120,7 +120,8 @@ async fn hear(task: &Task, Notice { time, news }: Notice, heard: usize, has_more
     // A start is told even if the end is known already, since operations wait for it.
     let is_urgent = news == News::Up || (!has_more && news != News::Began);
     let take_in = |state: &mut State| {
-        let event = |kind: &str, message: String| TaskEvent { task: task.name.clone(), time, kind: kind.into(), message };
+        let event =
+            |kind: &str, message: String| TaskEvent { task: task.name.clone(), time, kind: kind.into(), message };
         let own = state.progress.task(&task.name);
         own.run.heard = heard;
         match news {
@@ -133,7 +134,10 @@ async fn hear(task: &Task, Notice { time, news }: Notice, heard: usize, has_more
                 state.note(event("Started", message));
             }
             News::Reloaded { number, failure } => {
-                state.note(event(if failure.is_some() { "Reload failed" } else { "Reloaded" }, failure.clone().unwrap_or_default()));
+                state.note(event(
+                    if failure.is_some() { "Reload failed" } else { "Reloaded" },
+                    failure.clone().unwrap_or_default(),
+                ));
                 (state.progress.reloads, state.progress.reload_failure) = (number, failure.map(shortened));
             }
             News::Stopping(end) => {

@@ -43,7 +43,8 @@ async fn keep_probing(allocation: &Arc<Allocation>, offer: &Offer, probe: &Probe
     let is_served = |state: &State| offer.is_served(state) && state.progress.closing.is_none();
     // A restart can be over before this task has looked.
     let restarts = |state: &State| -> u32 {
-        let tasks = state.progress.tasks.iter().filter(|(name, _)| offer.task.as_ref().is_none_or(|task| task == *name));
+        let tasks =
+            state.progress.tasks.iter().filter(|(name, _)| offer.task.as_ref().is_none_or(|task| task == *name));
         tasks.map(|(_, task)| task.restarts).sum()
     };
     loop {
@@ -84,7 +85,8 @@ async fn probe_until_restart(allocation: &Arc<Allocation>, offer: &Offer, probe:
         }
         let interval = probe.check.interval.duration().max(FIRST_PAUSE);
         let is_starting = !tally.has_succeeded;
-        tokio::time::sleep(if is_starting { (began.elapsed() / 2).clamp(FIRST_PAUSE, interval) } else { interval }).await;
+        tokio::time::sleep(if is_starting { (began.elapsed() / 2).clamp(FIRST_PAUSE, interval) } else { interval })
+            .await;
     }
 }
 

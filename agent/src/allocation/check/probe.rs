@@ -88,11 +88,17 @@ impl<'a> Prober<'a> {
         let mut output = Vec::new();
         while let Some(frame) = frames.next().await {
             match frame {
-                ExecOutput::Stdout(bytes) | ExecOutput::Stderr(bytes) if output.len() < KEPT_OUTPUT => output.extend(bytes),
+                ExecOutput::Stdout(bytes) | ExecOutput::Stderr(bytes) if output.len() < KEPT_OUTPUT => {
+                    output.extend(bytes)
+                }
                 ExecOutput::Exit(0) => return Ok(()),
                 ExecOutput::Exit(status) => {
-                    let message = format!("its script exited with status {status}: {}", String::from_utf8_lossy(&output));
-                    return Err(Fault { is_warning: status == 1, message: message.trim_end_matches([':', ' ', '\n']).to_owned() });
+                    let message =
+                        format!("its script exited with status {status}: {}", String::from_utf8_lossy(&output));
+                    return Err(Fault {
+                        is_warning: status == 1,
+                        message: message.trim_end_matches([':', ' ', '\n']).to_owned(),
+                    });
                 }
                 _ => {}
             }

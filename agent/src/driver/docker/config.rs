@@ -25,10 +25,15 @@ pub(super) fn body(run: &Run, scope: &Scope, container: &Container) -> Result<Co
         NetworkMode::Host => None,
     };
     let is_in_group = has_own_network(group) && container.network_mode.is_none();
-    let has_own_ports = network.as_deref().is_none_or(|mode| !["host", "none"].contains(&mode) && !mode.starts_with("container:"));
+    let has_own_ports =
+        network.as_deref().is_none_or(|mode| !["host", "none"].contains(&mode) && !mode.starts_with("container:"));
     let published = if has_own_ports { port_bindings(run, container, is_in_group)? } else { BTreeMap::new() };
     let mut labels = container.labels.clone();
-    let own_labels = [("job", run.assignment.spec.name.to_string()), ("task", spec.name.to_string()), ("allocation", run.assignment.id.to_string())];
+    let own_labels = [
+        ("job", run.assignment.spec.name.to_string()),
+        ("task", spec.name.to_string()),
+        ("allocation", run.assignment.id.to_string()),
+    ];
     labels.extend(own_labels.map(|(name, value)| (format!("berth.{name}"), value)));
     let command = scope.fill_strictly(&spec.command)?;
     let mut host = host_config(run, scope, container)?;
@@ -59,12 +64,14 @@ fn host_config(run: &Run, scope: &Scope, container: &Container) -> Result<Value,
     let devices = container.devices.iter().map(|device| {
         let mut parts = device.split(':');
         let outer = parts.next();
-        let (inner, permissions) = (parts.next().filter(|path| !path.is_empty()).or(outer), parts.next().unwrap_or("rwm"));
+        let (inner, permissions) =
+            (parts.next().filter(|path| !path.is_empty()).or(outer), parts.next().unwrap_or("rwm"));
         json!({"PathOnHost": outer, "PathInContainer": inner, "CgroupPermissions": permissions})
     });
     let limits = container.ulimit.iter().map(|(name, limit)| {
         let (soft, hard) = limit.split_once(':').unwrap_or((limit, limit));
-        let [soft, hard] = [soft, hard].map(|number| number.parse::<i64>().cannot(format_args!("read the ulimit {name}")));
+        let [soft, hard] =
+            [soft, hard].map(|number| number.parse::<i64>().cannot(format_args!("read the ulimit {name}")));
         Ok(json!({"Name": name, "Soft": soft?, "Hard": hard?}))
     });
     let (binds, mounts) = mounts(run, scope, container)?;
@@ -104,7 +111,8 @@ fn mounts(run: &Run, scope: &Scope, container: &Container) -> Result<(Vec<String
     let folder = run.folder();
     let mut binds = Vec::new();
     for volume in &container.volumes {
-        let (source, rest) = volume.split_once(':').ok_or_else(|| format!("its volume {volume} is not SOURCE:TARGET"))?;
+        let (source, rest) =
+            volume.split_once(':').ok_or_else(|| format!("its volume {volume} is not SOURCE:TARGET"))?;
         let source = source_path(run, source)?;
         // Docker makes a missing source, and Podman does not.
         if source.starts_with(&*folder.allocation.root.to_string_lossy()) && !Path::new(&source).exists() {
@@ -112,17 +120,17 @@ fn mounts(run: &Run, scope: &Scope, container: &Container) -> Result<(Vec<String
         }
         binds.push(format!("{source}:{rest}"));
     }
-    let bind = |source: &Path, target: &str, read_only: bool| {
-        json!({"Type": "bind", "Source": source, "Target": Path::new("/").join(target), "ReadOnly": read_only})
-    };
-    let own = [(folder.allocation.shared(), "alloc"), (folder.part("local"), "local"), (folder.part("secrets"), "secrets")];
+    let bind = |source: &Path, target: &str, read_only: bool| json!({"Type": "bind", "Source": source, "Target": Path::new("/").join(target), "ReadOnly": read_only});
+    let own =
+        [(folder.allocation.shared(), "alloc"), (folder.part("local"), "local"), (folder.part("secrets"), "secrets")];
     let mut mounts = Vec::from(own.map(|(source, target)| bind(&source, target, false)));
     for volume in &run.spec().volume_mounts {
         let (source, read_only) = run.volume(volume)?;
         mounts.push(bind(&source, &scope.fill(&volume.destination), read_only));
     }
     for mount in &container.mounts {
-        let source = if mount.kind == MountKind::Bind { source_path(run, &mount.source)? } else { mount.source.clone() };
+        let source =
+            if mount.kind == MountKind::Bind { source_path(run, &mount.source)? } else { mount.source.clone() };
         let size = mount.size.map(|bytes| json!({"SizeBytes": bytes}));
         mounts.push(json!({"Type": mount.kind, "Source": source, "Target": mount.target, "ReadOnly": mount.read_only, "TmpfsOptions": size}));
     }
@@ -149,7 +157,11 @@ fn port_bindings(run: &Run, container: &Container, is_in_group: bool) -> Result<
     let mut bindings = BTreeMap::<_, Vec<_>>::new();
     for port in ports(run.node(), &run.assignment).filter(|port| port.is_seen_by(Some(&spec.name))) {
         let is_left_to_it = is_in_group && publisher(group, port.label()).is_some_and(|task| task.name == spec.name);
-        if is_left_to_it || port.is_private() || container.ports.iter().any(|label| label == port.label()) || container.port_map.contains_key(port.label()) {
+        if is_left_to_it
+            || port.is_private()
+            || container.ports.iter().any(|label| label == port.label())
+            || container.port_map.contains_key(port.label())
+        {
             for protocol in ["tcp", "udp"] {
                 let binding = json!({"HostIp": port.address, "HostPort": port.outer.to_string()});
                 bindings.entry(format!("{}/{protocol}", port.inner(Some(spec)))).or_default().push(binding);

@@ -32,7 +32,9 @@ impl Engine {
         for (socket, shown) in sockets.into_iter().zip(&shown).filter(|(socket, _)| socket.exists()) {
             match tokio::time::timeout(GREETING_PATIENCE, greet(socket)).await {
                 Ok(Ok(connection)) => return Ok(locked(&self.0).insert(connection).clone()),
-                Ok(Err(error)) => fault = format!("cannot use the container engine at {shown}: {}", first_cause(&error)),
+                Ok(Err(error)) => {
+                    fault = format!("cannot use the container engine at {shown}: {}", first_cause(&error))
+                }
                 Err(_) => fault = format!("the container engine at {shown} does not answer"),
             }
         }
@@ -52,7 +54,8 @@ impl Engine {
 fn sockets() -> Result<Vec<PathBuf>, String> {
     if let Some(host) = env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty()) {
         // Tasks' folders are mounted, so an engine elsewhere is of no use.
-        let path = host.strip_prefix("unix://").ok_or_else(|| format!("DOCKER_HOST is {host}; only unix:// is supported"))?;
+        let path =
+            host.strip_prefix("unix://").ok_or_else(|| format!("DOCKER_HOST is {host}; only unix:// is supported"))?;
         return Ok(vec![path.into()]);
     }
     let folders = std::iter::once("/run".into()).chain(env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from));

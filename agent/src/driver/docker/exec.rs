@@ -56,7 +56,12 @@ pub(in crate::driver) async fn exec(
 }
 
 /// It never returns.
-async fn feed(client: Docker, id: String, mut input: BoxStream<'static, ExecInput>, mut pipe: Pin<Box<dyn AsyncWrite + Send>>) {
+async fn feed(
+    client: Docker,
+    id: String,
+    mut input: BoxStream<'static, ExecInput>,
+    mut pipe: Pin<Box<dyn AsyncWrite + Send>>,
+) {
     loop {
         match input.next().await {
             Some(ExecInput::Stdin(bytes)) => drop(pipe.write_all(&bytes).await),
@@ -75,7 +80,11 @@ async fn exit(client: Docker, id: String) -> ExecOutput {
     for pause in (0..10).map(|round| Duration::from_millis(5 << round)) {
         match client.inspect_exec(&id).await {
             Ok(state) if state.running == Some(true) => tokio::time::sleep(pause).await,
-            state => return ExecOutput::Exit(state.ok().and_then(|state| state.exit_code).map_or(UNKNOWN_STATUS, |code| code as i32)),
+            state => {
+                return ExecOutput::Exit(
+                    state.ok().and_then(|state| state.exit_code).map_or(UNKNOWN_STATUS, |code| code as i32),
+                );
+            }
         }
     }
     ExecOutput::Exit(UNKNOWN_STATUS)

@@ -49,7 +49,9 @@ async fn pull(client: &Docker, task: &Task, container: &Container) -> Result<(),
     let mut steps = std::pin::pin!(client.create_image(Some(options), None, credentials));
     let (began, mut next_report, mut layers) = (Instant::now(), FIRST_PROGRESS, BTreeMap::new());
     while let Some(step) = steps.try_next().await? {
-        if let Some((layer, detail)) = step.id.zip(step.progress_detail).filter(|_| step.status.as_deref() == Some("Downloading")) {
+        if let Some((layer, detail)) =
+            step.id.zip(step.progress_detail).filter(|_| step.status.as_deref() == Some("Downloading"))
+        {
             layers.insert(layer, (detail.current.unwrap_or(0), detail.total.unwrap_or(0)));
         }
         if began.elapsed() >= next_report && !layers.is_empty() {

@@ -47,13 +47,22 @@ pub(super) async fn work(run: &Run<'_>) -> Result<Work, Outcome> {
     let created = created.map_err(|error| failure("create its container", &error))?;
     // The engine warns of what it leaves out.
     created.warnings.into_iter().for_each(|warning| run.task.tell("Engine warning", warning));
-    Ok(Work::Container(ContainerPlan { engine: engine.socket, id: created.id, terminal: container.tty, stopping: stopping(run.spec()) }))
+    Ok(Work::Container(ContainerPlan {
+        engine: engine.socket,
+        id: created.id,
+        terminal: container.tty,
+        stopping: stopping(run.spec()),
+    }))
 }
 
 pub(super) async fn address(run: &Run<'_>) -> Option<String> {
     let client = run.node().engine.connect().await.ok()?.client;
     let networks = client.inspect_container(&container_name(run), None).await.ok()?.network_settings?.networks;
-    let own = networks.into_iter().flatten().filter_map(|(_, network)| network.ip_address).find(|address| !address.is_empty());
+    let own = networks
+        .into_iter()
+        .flatten()
+        .filter_map(|(_, network)| network.ip_address)
+        .find(|address| !address.is_empty());
     own.or_else(|| Some(run.node().info.address.clone()))
 }
 
@@ -124,7 +133,9 @@ fn status(error: &Error) -> Option<u16> {
 
 fn explain(error: &Error) -> String {
     match error {
-        Error::DockerResponseServerError { message, .. } | Error::DockerStreamError { error: message } => message.clone(),
+        Error::DockerResponseServerError { message, .. } | Error::DockerStreamError { error: message } => {
+            message.clone()
+        }
         other => format!("the container engine does not answer: {}", first_cause(other)),
     }
 }

@@ -40,7 +40,8 @@ pub(super) fn sandbox(run: &Run, scope: &Scope, settings: &ProcessSettings) -> R
         return Err("raw_exec mounts no volume; use the driver exec".to_owned());
     }
     let mounts = if isolated { own_root(run, scope)? } else { protections(run, settings) };
-    Ok(Some(Sandbox { isolated, offline: network == NetworkMode::None, mounts }).filter(|sandbox| *sandbox != Sandbox::default()))
+    Ok(Some(Sandbox { isolated, offline: network == NetworkMode::None, mounts })
+        .filter(|sandbox| *sandbox != Sandbox::default()))
 }
 
 fn own_root(run: &Run, scope: &Scope) -> Result<Vec<Mount>, String> {
@@ -60,7 +61,10 @@ fn own_root(run: &Run, scope: &Scope) -> Result<Vec<Mount>, String> {
     ]);
     for volume in &run.spec().volume_mounts {
         let (source, read_only) = run.volume(volume)?;
-        mounts.push(Mount { read_only, ..mount(Path::new(HOME).join(scope.fill(&volume.destination)), Content::Bind(source)) });
+        mounts.push(Mount {
+            read_only,
+            ..mount(Path::new(HOME).join(scope.fill(&volume.destination)), Content::Bind(source))
+        });
     }
     Ok(mounts)
 }
@@ -80,7 +84,9 @@ fn protections(run: &Run, settings: &ProcessSettings) -> Vec<Mount> {
         ProtectHome::ReadOnly => mounts.extend(HOMES.map(read_only)),
     }
     if settings.private_tmp {
-        mounts.extend(PRIVATE.map(|(part, target)| Mount { content: Content::Bind(run.folder().part(part)), ..writable(target) }));
+        mounts.extend(
+            PRIVATE.map(|(part, target)| Mount { content: Content::Bind(run.folder().part(part)), ..writable(target) }),
+        );
     }
     if !mounts.is_empty() {
         mounts.extend(settings.directories.iter().map(|directory| writable(path_of(run, directory))));

@@ -53,12 +53,19 @@ pub(in crate::driver) async fn exec(
         output: Output::Passed { terminal },
         deadline: None,
         cgroup: None,
-        work: Work::Program(Box::new(ProgramPlan { setting, command: request.command, timeout: None, stopping: STOPPING })),
+        work: Work::Program(Box::new(ProgramPlan {
+            setting,
+            command: request.command,
+            timeout: None,
+            stopping: STOPPING,
+        })),
     };
     let supervised = run.node().launcher.launch_with(&plan, theirs).await.cannot("start its supervisor")?;
     let output = stream::select_all(ours.outputs.into_iter().map(|(pipe, frame)| {
         // A terminal that has been closed gives an error.
-        ReaderStream::new(pipe).scan((), move |(), read| std::future::ready(read.ok().map(|bytes| frame(bytes.into())))).boxed()
+        ReaderStream::new(pipe)
+            .scan((), move |(), read| std::future::ready(read.ok().map(|bytes| frame(bytes.into()))))
+            .boxed()
     }));
     // The supervisor has the pipes too, so they end when it does.
     let frames = output.chain(stream::once(last_frames(supervised)).flat_map(stream::iter));

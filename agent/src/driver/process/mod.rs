@@ -93,7 +93,9 @@ pub(super) fn tenant(run: &Run) -> Result<Tenant, String> {
 fn user(run: &Run) -> Result<User, String> {
     match (run.spec().user.as_deref(), run.spec().driver) {
         (name, Driver::Exec) => match User::find(name.unwrap_or("nobody"))? {
-            User { uid: 0, .. } => Err("the driver exec runs nothing as root; name another user, or use raw_exec".to_owned()),
+            User { uid: 0, .. } => {
+                Err("the driver exec runs nothing as root; name another user, or use raw_exec".to_owned())
+            }
             user => Ok(user),
         },
         (Some(name), _) => User::find(name),

@@ -139,6 +139,9 @@ mod tests {
 
     #[test]
     fn other_dollars_stay() {
-        assert_eq!(expanded(&["$$TWO", "echo $TWO $$$$", "${A:-b}", "${open", "$"]), ["$TWO", "echo $TWO $$", "${A:-b}", "${open", "$"]);
+        assert_eq!(
+            expanded(&["$$TWO", "echo $TWO $$$$", "${A:-b}", "${open", "$"]),
+            ["$TWO", "echo $TWO $$", "${A:-b}", "${open", "$"]
+        );
     }
 }

@@ -46,7 +46,8 @@ impl Service {
     }
 
     pub(super) fn advance_down(&mut self, host: &mut Host) -> Option<End> {
-        let is_signalled = |state| matches!(state, State::StopSignal | State::StopKill | State::FinalSignal | State::FinalKill);
+        let is_signalled =
+            |state| matches!(state, State::StopSignal | State::StopKill | State::FinalSignal | State::FinalKill);
         while is_signalled(self.state) && !self.has_targets() {
             self.escalate(host);
         }
@@ -69,7 +70,12 @@ impl Service {
     }
 
     fn final_signal(&self) -> i32 {
-        self.plan.daemon.final_kill_signal.as_deref().and_then(|name| signal::number(name).ok()).unwrap_or(libc::SIGKILL)
+        self.plan
+            .daemon
+            .final_kill_signal
+            .as_deref()
+            .and_then(|name| signal::number(name).ok())
+            .unwrap_or(libc::SIGKILL)
     }
 
     fn targets_all(&self) -> bool {

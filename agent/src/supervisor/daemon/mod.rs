@@ -153,7 +153,8 @@ impl Service {
 
     fn command_ended(&mut self, host: &mut Host, state: State, index: usize, mut end: End) {
         let command = &self.commands(state)[index];
-        let tolerated = command.ignore_failure || (state == State::Condition && end.is_among(&self.plan.daemon.success));
+        let tolerated =
+            command.ignore_failure || (state == State::Condition && end.is_among(&self.plan.daemon.success));
         if state == State::Condition && end.kind == EndKind::ExitCode && end.code != Some(255) {
             end.kind = EndKind::Skipped;
         }
@@ -285,7 +286,11 @@ impl Workload for Service {
     fn advance(&mut self, host: &mut Host) -> Option<End> {
         self.read_notifications(host);
         // Its own parent gets its exit status.
-        if self.main.take_if(|main| main.handle.as_ref().is_some_and(is_readable) && !main.process.is_our_child()).is_some() {
+        if self
+            .main
+            .take_if(|main| main.handle.as_ref().is_some_and(is_readable) && !main.process.is_our_child())
+            .is_some()
+        {
             self.main_ended(host, None, End::new(EndKind::Clean, "exited"));
         }
         if self.watchdog.take_if(|watchdog| watchdog.has_passed()).is_some() {

@@ -38,7 +38,9 @@ pub(super) struct NotifySocket {
 impl NotifySocket {
     pub fn open_if_needed(plan: &DaemonPlan) -> Result<Option<Self>, String> {
         let daemon = &plan.daemon;
-        let needed = daemon.kind == DaemonKind::Notify || !daemon.watchdog.is_zero() || daemon.notify_access == NotifyAccess::All;
+        let needed = daemon.kind == DaemonKind::Notify
+            || !daemon.watchdog.is_zero()
+            || daemon.notify_access == NotifyAccess::All;
         needed.then(|| Self::open(plan).cannot("open its socket for notifications")).transpose()
     }
 
@@ -52,7 +54,10 @@ impl NotifySocket {
             Some(opened) => opened,
             None => {
                 let name = format!("berth/{}/{}", own_pid(), Uptime::now().0);
-                Self { socket: UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?, address: format!("@{name}") }
+                Self {
+                    socket: UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?,
+                    address: format!("@{name}"),
+                }
             }
         };
         rustix::net::sockopt::set_socket_passcred(&opened.socket, true)?;
@@ -92,7 +97,8 @@ impl Service {
             return true;
         }
         // A tool that sends one message may be gone before it is read. Then its user is all there is to go by.
-        let own_user = self.plan.setting.credentials.as_ref().map_or(rustix::process::geteuid().as_raw(), |user| user.uid);
+        let own_user =
+            self.plan.setting.credentials.as_ref().map_or(rustix::process::geteuid().as_raw(), |user| user.uid);
         self.plan.daemon.notify_access == NotifyAccess::All
             && (Process::find(pid).is_some_and(Process::is_our_descendant)
                 || (Process::find(pid).is_none() && sender.uid.as_raw() == own_user))

@@ -32,7 +32,10 @@ impl Service {
             Ok(_) => {}
             Err(end) => {
                 // A simple daemon has started once it is forked, even if its program turns out to be missing.
-                if kind == DaemonKind::Simple && end.code == Some(CANNOT_EXECUTE) && self.plan.daemon.start_post.is_empty() {
+                if kind == DaemonKind::Simple
+                    && end.code == Some(CANNOT_EXECUTE)
+                    && self.plan.daemon.start_post.is_empty()
+                {
                     host.link.tell(News::Up);
                 }
                 self.main_ended(host, Some(index), end);
@@ -60,7 +63,11 @@ impl Service {
 
     pub(super) fn started(&mut self, host: &mut Host) {
         let daemon = &self.plan.daemon;
-        if daemon.kind == DaemonKind::Forking && daemon.pid_file.is_some() && self.main.is_none() && self.main_end.is_none() {
+        if daemon.kind == DaemonKind::Forking
+            && daemon.pid_file.is_some()
+            && self.main.is_none()
+            && self.main_end.is_none()
+        {
             self.set_state(State::AwaitingPidFile);
         } else {
             self.settle(host);
@@ -120,7 +127,10 @@ impl Service {
         } else if process::has_children() {
             return;
         } else {
-            self.note(End::new(EndKind::ExitCode, format!("ended without naming a running process of its own in {path}")));
+            self.note(End::new(
+                EndKind::ExitCode,
+                format!("ended without naming a running process of its own in {path}"),
+            ));
         }
         self.settle(host);
     }
