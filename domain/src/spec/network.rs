@@ -22,6 +22,11 @@ impl Network {
         let mut ports = self.ports.iter().take(Self::MOST_PORTS);
         ports.any(|port| port.label.as_str() == label && (port.task.is_none() || port.task.as_ref() == task))
     }
+
+    /// Whether a service or a check can have that port: a label on offer, a number, or what the agent fills in.
+    pub fn resolves(&self, port: &str, task: Option<&Name>) -> bool {
+        port.parse::<u16>().is_ok() || port.contains("${") || self.offers(port, task)
+    }
 }
 
 words! {

@@ -35,7 +35,15 @@ pub(super) fn call(name: &str, call: &mut Call) -> Result<Option<Value>, String>
         "sha1" => hex::encode(sha1::Sha1::digest(call.text()?.as_bytes())).into(),
         "sha256" => hex::encode(sha2::Sha256::digest(call.text()?.as_bytes())).into(),
         "sha512" => hex::encode(sha2::Sha512::digest(call.text()?.as_bytes())).into(),
-        "uuidv4" => uuid()?.into(),
+        "uuidv4" => {
+            let mut bytes = [0; 16];
+            getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
+            uuid(&mut bytes, 4).into()
+        }
+        "uuidv5" => {
+            let named = [uuid_namespace(&call.text()?)?, call.text()?.as_bytes().to_vec()].concat();
+            uuid(&mut sha1::Sha1::digest(named), 5).into()
+        }
         _ => return Ok(None),
     }))
 }
@@ -79,9 +87,13 @@ fn yaml(value: &Value, indent: usize, text: &mut String, budget: &mut Budget) ->
     Ok(())
 }
 
-fn uuid() -> Result<String, String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
-    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
-    Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-"))
+fn uuid(bytes: &mut [u8], version: u8) -> String {
+    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | version << 4, bytes[8] & 0x3f | 0x80);
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-")
+}
+
+fn uuid_namespace(name: &str) -> Result<Vec<u8>, &'static str> {
+    let known = [("dns", 0), ("url", 1), ("oid", 2), ("x500", 4)].into_iter().find(|(known, _)| *known == name);
+    let digits = known.map_or(name.replace('-', ""), |(_, digit)| format!("6ba7b81{digit}9dad11d180b400c04fd430c8"));
+    hex::decode(digits).ok().filter(|bytes| bytes.len() == 16).ok_or("a namespace is dns, url, oid, x500 or a UUID")
 }

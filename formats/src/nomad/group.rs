@@ -38,6 +38,8 @@ pub(super) fn read(
     let name = block.label()?;
     let count = block.optional("count")?;
     let scaling = block.one("scaling")?.map(|block| scaling(block, count, notes)).transpose()?;
+    let service_places: Vec<_> =
+        block.blocks.iter().filter(|inner| inner.name == "service").map(|service| service.place_of("port")).collect();
     let mut group = GroupSpec {
         count: count.or(scaling.as_ref().map(|scaling| scaling.min)).unwrap_or(1),
         scaling,
@@ -66,6 +68,7 @@ pub(super) fn read(
     for task in tasks {
         task::add(task, job, &mut group, policies.restart.clone(), notes)?;
     }
+    service::set_aside_unreachable(&mut group, &service_places, notes);
     network::fit_to_drivers(&mut group, mode_at, notes)?;
     Ok(group)
 }

@@ -2,13 +2,13 @@
 
 use berth_domain::{
     Name, limits,
-    spec::{AddressMode, Check, CheckKind, CheckRestart, ServiceSpec},
+    spec::{AddressMode, Check, CheckKind, CheckRestart, GroupSpec, ServiceSpec},
 };
 
 use super::{NO_CONSUL, NO_IDENTITY};
 use crate::{
     hcl::{Block, Fate},
-    source::{Fault, Notes},
+    source::{At, Fault, Notes},
 };
 
 const NO_MESH: Fate = Fate::Refused("reach a service by its address, with nomadService in a template");
@@ -61,6 +61,19 @@ impl Owner<'_> {
 
 pub(super) fn read_all(block: &mut Block, owner: &Owner, notes: &mut Notes) -> Result<Vec<ServiceSpec>, Fault> {
     super::read_each(block.all("service"), notes, |block, notes| service(block, owner, notes))
+}
+
+/// Nomad looks a group's service's port up only when the group starts, so such a file is valid but cannot be run.
+pub(super) fn set_aside_unreachable(group: &mut GroupSpec, places: &[At], notes: &mut Notes) {
+    let mut places = places.iter();
+    group.services.retain(|service| {
+        let mut labels = service.port.iter().chain(service.checks.iter().flat_map(|check| &check.port));
+        let unknown = labels.find(|label| !group.network.resolves(label, None));
+        if let (Some(at), Some(label)) = (places.next(), unknown) {
+            notes.obstacle(*at, format!("service: no network block of the group declares the port {label:.60}"));
+        }
+        unknown.is_none()
+    });
 }
 
 fn service(mut block: Block, owner: &Owner, notes: &mut Notes) -> Result<ServiceSpec, Fault> {

@@ -20,6 +20,8 @@ pub(super) enum Function {
     Reading(fn(&mut Lookups, &mut Call) -> Outcome),
     /// One of HCL's, and which argument goes in each of its places.
     Borrowed(&'static str, &'static [usize]),
+    /// Runs a template that `define` has named.
+    Execute,
 }
 
 const OF_CONSUL: [&str; 9] =
@@ -62,6 +64,7 @@ fn built_in(name: &str) -> Option<Function> {
             let whole = call.any()?.clone();
             call.rest().iter().try_fold(whole, |part, key| element(&part, key))
         },
+        "executeTemplate" => return Some(Function::Execute),
         "slice" => slice,
         "print" => print,
         "println" => |call| Ok((call.rest().iter().map(display).collect::<Vec<_>>().join(" ") + "\n").into()),
@@ -137,9 +140,10 @@ pub(super) fn borrow(original: &str, order: &[usize], call: &mut Call) -> Outcom
 
 fn helper(name: &str) -> Option<Function> {
     Some(Function::Pure(match name {
-        "add" => |call| arithmetic(call, |left, right| left + right),
+        "add" | "sprig_add" => |call| arithmetic(call, |left, right| left + right),
         "subtract" => |call| arithmetic(call, |left, right| left - right),
-        "multiply" => |call| arithmetic(call, |left, right| left * right),
+        "sprig_sub" => |call| arithmetic(call, |left, right| right - left),
+        "multiply" | "sprig_mul" => |call| arithmetic(call, |left, right| left * right),
         "modulo" => |call| arithmetic(call, |left, right| left % right),
         "divide" => |call| {
             arithmetic(call, |left, right| match left.fract() == 0.0 && right.fract() == 0.0 {
@@ -159,7 +163,7 @@ fn helper(name: &str) -> Option<Function> {
             _ => Ok(Value::Map(Default::default())),
         },
         "toUnescapedJSON" => |call| Ok(call.any()?.to_json().into()),
-        "toJSONPretty" => |call| Ok(go_json(&pretty(call)?).into()),
+        "toJSONPretty" | "sprig_toPrettyJson" => |call| Ok(go_json(&pretty(call)?).into()),
         "toUnescapedJSONPretty" => |call| pretty(call).map(Value::from),
         "toYAML" => |call| Ok(borrow("yamlencode", &[0], call)?.text()?.trim_end().into()),
         "base64URLEncode" => |call| Ok(BASE64_URL_SAFE.encode(call.text()?.as_bytes()).into()),

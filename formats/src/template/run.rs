@@ -11,7 +11,7 @@ use crate::{
     value::{Budget, Value},
 };
 
-/// Blocks and included templates inside each other. It keeps a template that includes itself off the stack's end.
+/// Blocks, parentheses and included templates inside each other. It keeps a template that includes itself off the stack's end.
 const DEEPEST: usize = 100;
 
 pub(super) fn run(tree: &Tree, lookups: &mut Lookups, error_on_missing_key: bool) -> Result<String, Fault> {
@@ -44,15 +44,13 @@ enum Flow {
 
 impl<'t> Run<'t, '_, '_> {
     fn nodes(&mut self, nodes: &'t [Node<'t>], dot: &Value) -> Result<Flow, String> {
-        if self.depth == DEEPEST {
-            return Err(format!("blocks and templates are nested deeper than the limit of {DEEPEST} levels"));
-        }
         let outer = self.variables.len();
-        self.depth += 1;
-        let flow = nodes.iter().map(|node| self.node(node, dot)).find(|flow| *flow != Ok(Flow::Onward));
-        self.depth -= 1;
+        let flow = self.deeper(|run| {
+            let turn = nodes.iter().map(|node| run.node(node, dot)).find(|flow| *flow != Ok(Flow::Onward));
+            turn.unwrap_or(Ok(Flow::Onward))
+        });
         self.variables.truncate(outer);
-        flow.unwrap_or(Ok(Flow::Onward))
+        flow
     }
 
     fn node(&mut self, node: &'t Node<'t>, dot: &Value) -> Result<Flow, String> {
@@ -73,16 +71,37 @@ impl<'t> Run<'t, '_, '_> {
             }
             Node::Include { name, argument } => {
                 let dot = self.assigned(argument, dot)?;
-                self.budget.spend(name.len())?;
-                let body = self.tree.defined.get(name).ok_or_else(|| format!("no template {name:.60} is defined"))?;
-                let outer = std::mem::replace(&mut self.variables, vec![("$", dot.clone())]);
-                self.nodes(body, &dot)?;
-                self.variables = outer;
+                self.include(name, &dot)?;
             }
             Node::Break => return Ok(Flow::Break),
             Node::Continue => return Ok(Flow::Continue),
         }
         Ok(Flow::Onward)
+    }
+
+    fn include(&mut self, name: &str, dot: &Value) -> Result<(), String> {
+        self.budget.spend(name.len())?;
+        let body = self.tree.defined.get(name).ok_or_else(|| format!("no template {name:.60} is defined"))?;
+        let outer = std::mem::replace(&mut self.variables, vec![("$", dot.clone())]);
+        self.nodes(body, dot).map(|_| self.variables = outer)
+    }
+
+    /// Gives a template's text as a value.
+    fn execute(&mut self, arguments: &[Value]) -> Result<Value, String> {
+        let ([name] | [name, _]) = arguments else { return Err("executeTemplate takes a name and a value".to_owned()) };
+        let start = self.output.len();
+        self.include(&name.text()?, arguments.get(1).unwrap_or(&Value::Null))?;
+        Ok(self.output.split_off(start).into())
+    }
+
+    fn deeper<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, String>) -> Result<T, String> {
+        if self.depth == DEEPEST {
+            return Err(format!("blocks and templates are nested deeper than the limit of {DEEPEST} levels"));
+        }
+        self.depth += 1;
+        let result = work(self);
+        self.depth -= 1;
+        result
     }
 
     /// None if its body does not run.
@@ -175,7 +194,7 @@ impl<'t> Run<'t, '_, '_> {
             Term::Dot => dot.clone(),
             Term::Literal(value) => value.clone(),
             Term::Variable(name) => self.variable(name)?.clone(),
-            Term::Nested(pipeline) => self.assigned(pipeline, dot)?,
+            Term::Nested(pipeline) => self.deeper(|run| run.assigned(pipeline, dot))?,
         };
         for name in &first.fields {
             self.budget.spend(Budget::STEP + name.len())?;
@@ -190,6 +209,7 @@ impl<'t> Run<'t, '_, '_> {
     fn call(&mut self, name: &str, arguments: &[Value]) -> Result<Value, String> {
         let mut call = Call::new(arguments, &mut self.budget);
         let result = match library::find(name)? {
+            Function::Execute => return self.execute(arguments),
             Function::Pure(function) => function(&mut call),
             Function::Reading(function) => function(self.lookups, &mut call),
             Function::Borrowed(original, order) => library::borrow(original, order, &mut call),

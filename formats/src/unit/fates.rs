@@ -8,7 +8,7 @@ const CONFINING: &str = "AllowedCPUs AllowedMemoryNodes AppArmorProfile BPFProgr
     CPUQuota CapabilityBoundingSet DeviceAllow DevicePolicy DynamicUser ExecPaths IOReadBandwidthMax IOReadIOPSMax \
     IOWriteBandwidthMax IOWriteIOPSMax IPAddressAllow IPAddressDeny IPCNamespacePath IPEgressFilterPath \
     IPIngressFilterPath InaccessibleDirectories InaccessiblePaths JoinsNamespaceOf LockPersonality \
-    MemoryDenyWriteExecute MemorySwapMax MountFlags NetworkNamespacePath NoExecPaths PrivateIPC PrivateUsers ProcSubset ProtectClock ProtectHostname ProtectProc ReadOnlyDirectories \
+    MemoryDenyWriteExecute MemorySwapMax MountFlags NetworkNamespacePath NoExecPaths ProcSubset ReadOnlyDirectories \
     ReadOnlyPaths RootDirectory RootImage SELinuxContext SecureBits SmackProcessLabel SocketBindAllow SocketBindDeny \
     SystemCallArchitectures SystemCallFilter TasksMax TemporaryFileSystem";
 /// So do all that begin like this, those of later versions of systemd too.
@@ -49,11 +49,10 @@ pub(super) fn remark(assignment: &Assignment, is_target: bool) -> Option<(Warnin
     let Assignment { section, key, .. } = *assignment;
     let is_among = |keys: &str| keys.split(' ').any(|known| known == key);
     let is_of_family = CONFINING_FAMILIES.iter().any(|family| key.starts_with(family));
-    let is_near = |known: &str| {
-        strsim::osa_distance(&key[..key.floor_char_boundary(64)].to_lowercase(), &known.to_lowercase()) <= 1
-    };
+    let start = key[..key.floor_char_boundary(64)].to_lowercase();
+    let is_near = |known: &&str| strsim::osa_distance(&start, &known.to_lowercase()) <= 1 + start.len() / 13;
     let mut protective = CONFINING.split(' ').chain(process::PROTECTIVE_KEYS.split(' '));
-    let confines = !is_target && (is_of_family || protective.any(is_near));
+    let confines = !is_target && (is_of_family || protective.any(|known| is_near(&known)));
     let kind = if confines { WarningKind::Confinement } else { WarningKind::Notice };
     let homes = [
         ("Unit", relations::KEYS),
@@ -67,8 +66,7 @@ pub(super) fn remark(assignment: &Assignment, is_target: bool) -> Option<(Warnin
         Some((home, _)) if *home == section => format!("{key}= has no effect in a target"),
         Some((home, _)) => format!("{key}= has no effect in [{section:.60}]: it belongs in [{home}]"),
         None => {
-            let hint = suggestion(key, homes.iter().flat_map(|(_, keys)| keys.split(' ')));
-            let hint = if is_among(CONFINING) { "" } else { &hint };
+            let hint = suggestion(key, homes.iter().flat_map(|(_, keys)| keys.split(' ')).filter(is_near));
             if hint.is_empty() && asks_for_nothing(key, &assignment.value) {
                 return None;
             }

@@ -15,8 +15,8 @@ pub(super) fn check_all(services: &[ServiceSpec], group: &GroupSpec, task: Optio
 }
 
 fn port(label: &str, group: &GroupSpec, task: Option<&TaskSpec>) -> Checked {
-    let is_known = label.parse::<u16>().is_ok() || group.network.offers(label, task.map(|task| &task.name));
-    ensure!(is_known || label.contains("${"), "no network block declares the port {label:.60}");
+    let is_known = group.network.resolves(label, task.map(|task| &task.name));
+    ensure!(is_known, "no network block declares the port {label:.60}");
     Ok(())
 }
 
