@@ -120,7 +120,7 @@ fn of_user(specifier: char) -> Option<String> {
         entry.and_then(|line| line.split(':').next()).map_or(id, str::to_owned)
     };
     Some(match specifier {
-        't' => env::var("XDG_RUNTIME_DIR").unwrap_or_else(|_| format!("/run/user/{uid}")),
+        't' => text_of(&folder("XDG_RUNTIME_DIR", ".local/state/run")?),
         'S' => text_of(&folder("XDG_STATE_HOME", ".local/state")?),
         'C' => text_of(&folder("XDG_CACHE_HOME", ".cache")?),
         'L' => text_of(&folder("XDG_STATE_HOME", ".local/state")?.join("log")),
