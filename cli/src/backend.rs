@@ -88,6 +88,11 @@ impl BackendArgs {
         }
     }
 
+    /// Whether other servers can share the log.
+    pub(crate) fn is_replicated(&self) -> bool {
+        self.storage.log.kafka.is_some()
+    }
+
     /// Locks the folder and opens all that a server needs. It refuses a log that is not the one known from before.
     pub(crate) fn open(&self) -> Result<Backend> {
         let Self { storage, standby_timeout } = self;

@@ -12,5 +12,7 @@ pub const RECORD_BYTES: usize = 8 << 20;
 /// A job's spec as JSON, so that it fits in a record with the events that follow from it.
 pub const SPEC_BYTES: usize = 5 << 20;
 pub const PAYLOAD_BYTES: usize = 16 << 10;
+/// The keys and values of one variable.
+pub const VARIABLE_BYTES: usize = 256 << 10;
 /// Idempotency keys that are remembered at once.
 pub const RECEIPTS: usize = 100_000;

@@ -14,8 +14,8 @@ use reqwest::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub(crate) use self::graphql::Object;
 use self::transport::Transport;
+pub(crate) use self::{graphql::Object, transport::read_certificates};
 use crate::{
     error::{Error, OrFail, Result},
     local::LocalServer,

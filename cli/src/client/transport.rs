@@ -196,7 +196,7 @@ fn is_loopback(address: &Url) -> bool {
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
-fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
+pub(crate) fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
     let unusable = |cause: String| Error::usage(format!("cannot use the CA file {}: {cause}", file.display()));
     let pem = fs::read(file).map_err(|error| unusable(error.to_string()))?;
     let certificates = Certificate::from_pem_bundle(&pem).map_err(|error| unusable(root_cause(&error)))?;

@@ -1,0 +1,41 @@
+//! Two servers on one Kafka.
+
+use std::env;
+
+use berth_tests::{Sandbox, Server, eventually, pids, service, until};
+use serde_json::json;
+
+use crate::{loading, with_new_token};
+
+#[test]
+fn a_standby_forwards_commands_hosts_tasks_and_takes_over() {
+    let (sandbox, flags) = (Sandbox::new(), kafka_flags());
+    let start = |name: &str, more: &[&str]| {
+        Server::start_in(&sandbox, name, &[&flags.each_ref().map(String::as_str)[..], more].concat())
+    };
+    let mut leader = start("first", &["--no-agent"]);
+    let standby = start("second", &["--name", "second"]);
+    assert!(standby.api.get("/metrics").text.contains("\nberth_leader 0\n"));
+
+    let first = standby.api.try_command("RunJob", &loading("idle"), Some("key")).unwrap();
+    assert_eq!(leader.job("idle")["incarnation"], first.result()["incarnation"]);
+    standby.api.command("PurgeJob", json!({"job": "nothing"})).refused("not_found");
+    standby.api.with_token("wrong").command("RunJob", loading("idle")).refused("unauthorized");
+    let reader = with_new_token(&leader.api, json!({"role": "read"}));
+    until("the standby knows the token", || standby.api.with_token(&reader.token).get("/v1/status").status == 200);
+
+    leader.run_job(&service("web", "echo on-the-standby; exec sleep 600"));
+    let running = pids(&leader.await_state("web", "active"));
+    leader.spawn(&["logs", "web", "-f"]).await_line("on-the-standby");
+
+    leader.kill();
+    let repeat = || standby.api.try_command("RunJob", &loading("idle"), Some("key")).ok().filter(|it| it.status != 503);
+    assert_eq!(eventually("the takeover", repeat).body, first.body);
+    assert_eq!(pids(&standby.await_state("web", "active")), running);
+    standby.berth(&["stop", "web"]).ok();
+}
+
+fn kafka_flags() -> [String; 4] {
+    let brokers = env::var("BERTH_TEST_KAFKA").expect("BERTH_TEST_KAFKA is set; see tests/services");
+    ["--kafka".to_owned(), brokers, "--cell".to_owned(), format!("api-{:x}", fastrand::u64(..))]
+}
