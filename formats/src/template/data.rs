@@ -1,6 +1,6 @@
 //! How Go's templates see a value: its truth, its text, its fields and its order.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use crate::{
     source::suggestion,
@@ -57,16 +57,29 @@ pub(super) fn field(
             Err(format!("a service has no field {name:.60}{}", suggestion(name, entries.keys().map(String::as_str))))
         }
         (Value::Map(_) | Value::Null, _) if must_exist => Err(format!("there is no key {name:.60}")),
-        (Value::Map(_) | Value::Null, _) => Ok(Value::Null),
+        (Value::Map(entries), _) => Ok(absent(entries)),
+        (Value::Null, _) => Ok(Value::Null),
         (Value::Text(_), "Value" | "String") => Ok(value.clone()),
         (Value::List(items), "Contains") => Ok(arguments.pop().is_some_and(|item| items.contains(&item)).into()),
         _ => Err(format!("{} has no field {name:.60}", value.kind())),
     }
 }
 
+/// In Go, what a map of strings lacks is the empty string. A variable's items and a service's meta are such maps.
+fn absent(entries: &BTreeMap<String, Value>) -> Value {
+    if entries.values().all(|item| matches!(item, Value::Text(_))) { "".into() } else { Value::Null }
+}
+
+/// Maps are merged at every level. Elsewhere the stronger value wins.
+pub(super) fn merge(strong: &Value, weak: &Value) -> Value {
+    let (Value::Map(strong), Value::Map(weak)) = (strong, weak) else { return strong.clone() };
+    let merged = |(key, item): (&String, &Value)| (key.clone(), merge(item, weak.get(key).unwrap_or(&Value::Null)));
+    BTreeMap::clone(weak).into_iter().chain(strong.iter().map(merged)).collect()
+}
+
 pub(super) fn element(collection: &Value, key: &Value) -> Result<Value, String> {
     match collection {
-        Value::Map(entries) => Ok(entries.get(&*key.text()?).cloned().unwrap_or_default()),
+        Value::Map(entries) => Ok(entries.get(&*key.text()?).cloned().unwrap_or_else(|| absent(entries))),
         _ => {
             let (items, index) = (collection.list()?, key.integer()?);
             let item = usize::try_from(index).ok().and_then(|index| items.get(index));

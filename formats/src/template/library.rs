@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::{Engine, prelude::BASE64_URL_SAFE};
 
 use super::{
-    data::{compare, display, element, is_equal, is_true},
+    data::{compare, display, element, is_equal, is_true, merge},
     lookups::Lookups,
 };
 use crate::{
@@ -122,8 +122,6 @@ fn borrowed(name: &str) -> Option<Function> {
         "sha256Hex" | "sprig_sha256sum" => ("sha256", &[0]),
         "toJSON" | "sprig_toJson" => ("jsonencode", &[0]),
         "sprig_toString" => ("tostring", &[0]),
-        "mergeMap" => ("merge", &[1, 0]),
-        "mergeMapWithOverride" => ("merge", &[0, 1]),
         "minimum" => ("min", &[0, 1]),
         "maximum" => ("max", &[0, 1]),
         _ => return None,
@@ -193,6 +191,8 @@ fn helper(name: &str) -> Option<Function> {
             (start, Some(end)) => count(start, end.integer()?, call.budget),
             (end, None) => count(0, end, call.budget),
         },
+        "mergeMap" => |call| Ok(merge(call.any()?, call.any()?)),
+        "mergeMapWithOverride" => |call| call.any().and_then(|weak| Ok(merge(call.any()?, weak))),
         "byTag" => by_tag,
         "sprig_list" => |call| Ok(call.rest().iter().cloned().collect()),
         "sprig_default" => |call| {

@@ -25,15 +25,22 @@ pub(super) fn assignments(text: &str) -> Result<Vec<Assignment<'_>>, Fault> {
                 at.fault("expected KEY=VALUE; a line goes on from the one before only if that ends with \\")
             })?;
             let section = section.ok_or_else(|| at.fault("this stands before the first section, such as [Service]"))?;
-            let key = key.trim();
-            assignments.push(Assignment { section, key, value: joined(value, &mut lines), at: At::of(key, text) });
+            let (key, value) = (key.trim(), joined(value, &mut lines));
+            let at = At::of(key, text);
+            if goes_on(&value) {
+                return Err(at.fault("blanks follow a \\, so the line does not go on; remove them"));
+            }
+            assignments.push(Assignment { section, key, value, at });
         }
     }
     Ok(assignments)
 }
 
+fn goes_on(line: &str) -> bool {
+    (line.len() - line.trim_end_matches('\\').len()) % 2 == 1
+}
+
 fn joined<'a>(first: &'a str, lines: &mut impl Iterator<Item = &'a str>) -> Cow<'a, str> {
-    let goes_on = |line: &str| (line.len() - line.trim_end_matches('\\').len()) % 2 == 1;
     if !goes_on(first) {
         return first.trim().into();
     }

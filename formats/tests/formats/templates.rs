@@ -97,6 +97,10 @@ fn functions_take_what_is_piped_in_last() {
         (r#"{{ printf "%s:%03d %v" "a" 7 (split "," "x,y") }} {{ print 1 2 "a" 3 }}"#, "a:007 [x y] 1 2a3"),
         (r#"{{ "a\n\nb" | indent 2 }} {{ "hi" | base64Encode }} {{ slice "abc" 1 }}"#, "  a\n\n  b aGk= bc"),
         (r#"{{ timestamp }} {{ timestamp "2006/01/02 15:04" }}"#, "1970-01-02T00:00:01Z 1970/01/02 00:00"),
+        (
+            r#"{{ mergeMap (parseJSON `{"a":1,"n":{"x":1}}`) (parseJSON `{"a":2,"n":{"y":1}}`) }}"#,
+            "map[a:1 n:map[x:1 y:1]]",
+        ),
         (r#"{{ file "local/a" }} {{ "" | parseInt }} {{ "" | sprig_default "x" }}"#, "content of local/a 0 x"),
     ]);
 }
@@ -119,10 +123,7 @@ fn services_are_found_by_name_tag_and_datacenter() {
 #[test]
 fn a_variable_is_a_map_with_the_methods_of_nomad() {
     assert_renders(&[
-        (
-            r#"{{ with nomadVar "jobs/app" }}{{ .user }} {{ .password.Value }} {{ .none }}{{ end }}"#,
-            "app hunter2 <no value>",
-        ),
+        (r#"{{ with nomadVar "jobs/app" }}{{ .user }} {{ .password.Value }} {{ .none }}{{ end }}"#, "app hunter2 "),
         (r#"{{ range (nomadVar "jobs/app").Tuples }}{{ .K }}={{ .V }};{{ end }}"#, "password=hunter2;user=app;"),
         (
             r#"{{ range $k, $v := nomadVar "jobs/app" }}{{ $k }} {{ end }}{{ nomadVarExists "none" }}"#,

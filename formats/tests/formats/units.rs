@@ -206,6 +206,7 @@ fn a_wrong_value_is_refused_with_its_line() {
         ("WorkingDirectory=here", "not an absolute path"),
         ("StateDirectory=../etc", "relative path"),
         ("LimitNOFILE=2:1", "soft limit"),
+        ("ExecStop=a \\ \n--flag=1", "blanks follow"),
         ("--flag", "expected KEY=VALUE"),
         ("[Install", "must end with ]"),
     ] {

@@ -207,6 +207,7 @@ impl<'s> Parser<'s> {
             None => "the end of the text".to_owned(),
             Some('\n') => "the end of the line".to_owned(),
             Some('\'' | '“' | '”') => "a quotation mark that HCL does not know; use \"".to_owned(),
+            Some('\u{a0}') => "a no-break space; use a plain one".to_owned(),
             Some(letter) => format!("{letter:?}"),
         };
         self.here(format!("expected {expected}, found {found}"))
