@@ -264,7 +264,9 @@ impl Allocation {
     fn publish(&self, state: &mut State) {
         state.progress.advance_phase(group_of(&state.assignment));
         let facts = report::facts(&self.node, state);
-        let is_news = state.told.as_ref() != Some(&facts) || !state.events.is_empty();
+        // Each report is a record in the log, and the last one is about to follow.
+        let is_about_to_end = facts.phase != Phase::Ended && state.progress.tasks.values().all(|task| task.dead);
+        let is_news = !is_about_to_end && (state.told.as_ref() != Some(&facts) || !state.events.is_empty());
         let report = is_news.then(|| {
             state.progress.sequence += 1;
             state.told = Some(facts.clone());

@@ -5,7 +5,6 @@ use berth_domain::protocol::{End, EndKind};
 use super::{
     Host, Workload,
     message::{News, ProgramPlan, Stopping},
-    sandbox,
     spawn::{Spawn, setup_failure},
 };
 use crate::linux::{
@@ -38,9 +37,7 @@ impl Program {
 
     fn start(&mut self, host: &mut Host) -> Result<Pid, End> {
         let ProgramPlan { setting, command, .. } = &mut self.plan;
-        if let Some(holder) = setting.inside {
-            sandbox::aim_at(holder).map_err(setup_failure)?;
-        } else if let Some(sandbox) = setting.sandbox.as_ref().filter(|sandbox| sandbox.isolated) {
+        if let Some(sandbox) = setting.sandbox.as_ref().filter(|sandbox| sandbox.isolated && setting.inside.is_none()) {
             let holder = sandbox.hold_open()?;
             setting.inside = Some(holder);
             host.link.tell(News::Sandboxed(holder));

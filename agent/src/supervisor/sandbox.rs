@@ -53,7 +53,7 @@ impl Sandbox {
     /// Starts the first process of new namespaces, which holds them open and reaps their orphans.
     pub(super) fn hold_open(&self) -> Result<Process, End> {
         unshare(libc::CLONE_NEWPID).map_err(setup_failure)?;
-        let pid = fork_and_prepare(|_| {
+        let pid = fork_and_prepare(|| {
             process::die_with_parent().cannot("tie the sandbox to its supervisor").map_err(setup_failure)?;
             self.enter().map_err(setup_failure)?;
             signal::ignore(libc::SIGCHLD);
@@ -130,19 +130,20 @@ impl Mount {
     }
 }
 
-/// Makes later children start in the pid namespace that `holder` is in.
-pub(super) fn aim_at(holder: Process) -> Result<(), String> {
-    set_namespaces(holder, libc::CLONE_NEWPID)
+/// Makes later children start in the pid namespace that `holder` is in. They cannot name it by its pid there, so they
+/// get a handle to [`join`] its other namespaces by.
+pub(super) fn aim_at(holder: Process) -> Result<OwnedFd, String> {
+    let handle = holder.open().ok_or("its sandbox is gone")?;
+    set_namespaces(&handle, libc::CLONE_NEWPID).map(|()| handle)
 }
 
-pub(super) fn join(holder: Process) -> Result<(), String> {
+pub(super) fn join(holder: &OwnedFd) -> Result<(), String> {
     set_namespaces(holder, libc::CLONE_NEWNS | libc::CLONE_NEWIPC | libc::CLONE_NEWNET)
 }
 
-fn set_namespaces(holder: Process, kinds: i32) -> Result<(), String> {
-    let handle = holder.open().ok_or("its sandbox is gone")?;
+fn set_namespaces(holder: &OwnedFd, kinds: i32) -> Result<(), String> {
     // SAFETY: the call takes only numbers.
-    checked(unsafe { libc::setns(handle.as_raw_fd(), kinds) }).map(drop).cannot("enter its sandbox")
+    checked(unsafe { libc::setns(holder.as_raw_fd(), kinds) }).map(drop).cannot("enter its sandbox")
 }
 
 fn unshare(kinds: i32) -> Result<(), String> {

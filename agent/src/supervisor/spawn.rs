@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{Read, Write},
     os::{
-        fd::AsFd,
+        fd::{AsFd, OwnedFd},
         unix::{fs::OpenOptionsExt, process::CommandExt},
     },
     process::Command,
@@ -51,8 +51,9 @@ impl Spawn<'_> {
     /// Returns once the program runs.
     pub fn start(&self, capture: &Capture) -> Result<Pid, End> {
         let supervisor = rustix::process::getpid();
-        fork_and_prepare(|_| {
-            self.set_up(capture).map_err(setup_failure)?;
+        let holder = self.setting.inside.map(sandbox::aim_at).transpose().map_err(setup_failure)?;
+        fork_and_prepare(|| {
+            self.set_up(capture, holder.as_ref()).map_err(setup_failure)?;
             // A parent outside the pid namespace shows as none.
             if rustix::process::getppid().is_some_and(|parent| parent != supervisor) {
                 return Ok(());
@@ -66,7 +67,7 @@ impl Spawn<'_> {
         })
     }
 
-    fn set_up(&self, capture: &Capture) -> Result<(), String> {
+    fn set_up(&self, capture: &Capture, holder: Option<&OwnedFd>) -> Result<(), String> {
         let setting = self.setting;
         signal::block_only(&[]);
         signal::restore_default(libc::SIGXFSZ);
@@ -82,7 +83,7 @@ impl Spawn<'_> {
         if let Some(nice) = setting.nice {
             rustix::process::setpriority_process(None, nice).cannot(format_args!("set its nice level to {nice}"))?;
         }
-        match (setting.inside, &setting.sandbox) {
+        match (holder, &setting.sandbox) {
             (Some(holder), _) => sandbox::join(holder)?,
             (None, Some(sandbox)) if !self.unconfined => sandbox.enter()?,
             _ => {}
@@ -121,11 +122,11 @@ impl Spawn<'_> {
     }
 }
 
-/// Forks, and waits until the child has executed a program, closed the pipe that it is given, or failed.
-pub(super) fn fork_and_prepare(child: impl FnOnce(&std::io::PipeWriter) -> Result<(), End>) -> Result<Pid, End> {
+/// Forks, and waits until the child has executed a program, closed all its descriptors, or failed.
+pub(super) fn fork_and_prepare(child: impl FnOnce() -> Result<(), End>) -> Result<Pid, End> {
     let (mut reader, mut writer) = std::io::pipe().cannot("make a pipe").map_err(setup_failure)?;
     let pid = process::fork(move || {
-        if let Err(end) = child(&writer) {
+        if let Err(end) = child() {
             writer.write_all(&super::message::line(&end)).ok();
         }
         1

@@ -69,7 +69,9 @@ async fn probe_until_restart(allocation: &Arc<Allocation>, offer: &Offer, probe:
     let prober = Prober::new(probe, task);
     let verdict = || allocation.state.borrow().progress.verdicts.get(&probe.key).cloned();
     let (began, mut tally) = (Instant::now(), Tally::new(verdict() == Some(None)));
-    let name = if probe.check.name.is_empty() { &offer.spec.name } else { &probe.check.name };
+    // Nomad's name for a check that has none reads badly in a sentence.
+    let is_unnamed = probe.check.name.is_empty() || probe.check.name.starts_with("service: ");
+    let name = if is_unnamed { &offer.spec.name } else { &probe.check.name };
     loop {
         let result = prober.probe().await;
         let passes = tally.count(&probe.check, result.as_ref().err(), began.elapsed());
