@@ -30,12 +30,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {
     Leading,
-    Following { leader: String },
+    Following {
+        leader: String,
+    },
     /// For a moment, at the start or in a takeover.
     Undecided,
-    Unavailable { cause: String },
+    Unavailable {
+        cause: String,
+    },
     /// For good.
-    Failed { cause: String },
+    Failed {
+        cause: String,
+    },
 }
 
 impl Standing {

@@ -94,7 +94,8 @@ impl From<Problem> for LinkError {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let Self { status, code, detail } = &self;
-        let body = json!({ "title": status.canonical_reason(), "status": status.as_u16(), "code": code, "detail": detail });
+        let body =
+            json!({ "title": status.canonical_reason(), "status": status.as_u16(), "code": code, "detail": detail });
         let mut response = (*status, body.to_string()).into_response();
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));

@@ -35,7 +35,8 @@ impl SealKey {
             self.cipher.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: purpose.as_bytes() }).ok()
         });
         opened.ok_or_else(|| {
-            let detail = format!("{purpose} was sealed with another key; give this server that one with --seal-key-file");
+            let detail =
+                format!("{purpose} was sealed with another key; give this server that one with --seal-key-file");
             Refusal::conflict("wrong_seal_key", detail)
         })
     }

@@ -24,7 +24,10 @@ const SECONDS: [f64; 12] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1
 const UPKEEP_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) fn install_metrics() -> Result<PrometheusHandle> {
-    PrometheusBuilder::new().set_buckets(&SECONDS).and_then(PrometheusBuilder::install_recorder).or_cannot("set up metrics")
+    PrometheusBuilder::new()
+        .set_buckets(&SECONDS)
+        .and_then(PrometheusBuilder::install_recorder)
+        .or_cannot("set up metrics")
 }
 
 pub(super) fn router(parts: &Parts, metrics: PrometheusHandle) -> Router {
@@ -47,7 +50,11 @@ fn check_ready(parts: &Parts) -> Result<(), Problem> {
     parts.commands.check_ready()
 }
 
-async fn render_metrics(parts: Parts, metrics: PrometheusHandle, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
+async fn render_metrics(
+    parts: Parts,
+    metrics: PrometheusHandle,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Problem> {
     parts.commands.admit_request(&headers, Role::Read)?;
     parts.commands.publish_gauges();
     let text = tokio::task::spawn_blocking(move || metrics.render() + &parts.views.gauges()).await;

@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use berth_domain::protocol::{Caller, Found, Join, LinkError, Lookup, Orders, OrdersMark, Reports, ServerLink, Welcome};
+use berth_domain::protocol::{
+    Caller, Found, Join, LinkError, Lookup, Orders, OrdersMark, Reports, ServerLink, Welcome,
+};
 use reqwest::{RequestBuilder, Response, StatusCode, Url, header::CONTENT_TYPE};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::sync::watch;
@@ -73,11 +75,17 @@ impl HttpLink {
         Ok(self.dialer.client(&url)?.post(url).bearer_auth(&self.token))
     }
 
-    async fn exchange<T: DeserializeOwned>(&self, kind: &str, body: Vec<u8>, patience: Duration) -> Result<T, LinkError> {
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+        body: Vec<u8>,
+        patience: Duration,
+    ) -> Result<T, LinkError> {
         let mut tries_left = self.servers.count();
         loop {
             let url = self.servers.current()?;
-            let request = self.post(kind)?.header(CONTENT_TYPE, "application/json").timeout(patience).body(body.clone());
+            let request =
+                self.post(kind)?.header(CONTENT_TYPE, "application/json").timeout(patience).body(body.clone());
             let failure = tokio::select! {
                 answer = read_answer(&url, request) => match answer {
                     Ok(answer) => return Ok(answer),

@@ -27,7 +27,8 @@ impl Hub {
                 found.variables.insert(variable.name.clone(), self.seal.open_items(&variable)?);
             }
             found.digest = self.seal.digest(&serde_json::to_vec(&found).expect("it is JSON")).to_string();
-            if asked.1.unless.as_ref() != Some(&found.digest) || timeout_at(deadline, changes.changed()).await.is_err() {
+            if asked.1.unless.as_ref() != Some(&found.digest) || timeout_at(deadline, changes.changed()).await.is_err()
+            {
                 return Ok(found);
             }
             sleep(SETTLING_TIME).await;

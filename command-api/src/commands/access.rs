@@ -7,7 +7,9 @@ use axum::{
     http::{HeaderMap, header::CACHE_CONTROL},
     response::IntoResponse,
 };
-use berth_domain::{Command, Hash, Name, Refusal, Role, Span, access::AccessRequest, limits::VARIABLE_BYTES, spec::Variables};
+use berth_domain::{
+    Command, Hash, Name, Refusal, Role, Span, access::AccessRequest, limits::VARIABLE_BYTES, spec::Variables,
+};
 use serde_json::{Map, Value, json};
 
 use super::{Prepared, Route, step};

@@ -32,9 +32,12 @@ pub(super) const ROUTES: &[Route] = &[
     route!("DispatchJob", Operate, "Starts a child of a parameterized job", DispatchJob, |body, _| {
         ask(JobRequest::Dispatch(job::DispatchJob { job: body.job, meta: body.meta, payload: body.payload }))
     }),
-    route!("LaunchJob", Operate, "Starts a child of a periodic job now", OneJob, |body, _| body.with(JobRequest::Launch)),
-    route!("PromoteDeployment", Operate, "Accepts a deployment's canaries", OneJob, |body, _| body.with(JobRequest::Promote)),
-    route!("FailDeployment", Operate, "Ends a deployment as failed", OneJob, |body, _| body.with(JobRequest::FailDeployment)),
+    route!("LaunchJob", Operate, "Starts a child of a periodic job now", OneJob, |body, _| body
+        .with(JobRequest::Launch)),
+    route!("PromoteDeployment", Operate, "Accepts a deployment's canaries", OneJob, |body, _| body
+        .with(JobRequest::Promote)),
+    route!("FailDeployment", Operate, "Ends a deployment as failed", OneJob, |body, _| body
+        .with(JobRequest::FailDeployment)),
     route!("EnqueueStart", Operate, "Queues a start", Enqueue, |body, _| body.with(Verb::Start)),
     route!("EnqueueStop", Operate, "Queues a stop", Enqueue, |body, _| body.with(Verb::Stop)),
     route!("EnqueueRestart", Operate, "Queues a restart", Enqueue, |body, _| body.with(Verb::Restart)),

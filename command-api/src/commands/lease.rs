@@ -171,13 +171,18 @@ fn apply_pool(body: ApplyPool, _: &SealKey) -> Result<Prepared, Problem> {
             let pools: Result<_, _> = specs.iter().map(|spec| berth_formats::pool_from_json(spec.get())).collect();
             (pools.map_err(Refusal::from)?, Vec::new())
         }
-        _ => return Err(Refusal::invalid("invalid_spec", "give either source, the text of a pool file, or specs").into()),
+        _ => {
+            return Err(
+                Refusal::invalid("invalid_spec", "give either source, the text of a pool file, or specs").into()
+            );
+        }
     };
     Ok(Prepared::Step(Command::Lease(LeaseRequest::ApplyPool(pools)), warnings))
 }
 
 fn acquire(body: AcquireLease, _: &SealKey) -> Result<Prepared, Problem> {
     let AcquireLease { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested } = body;
-    let acquire = lease::Acquire { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested };
+    let acquire =
+        lease::Acquire { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested };
     ask(LeaseRequest::Acquire(Box::new(acquire)))
 }

@@ -1,6 +1,9 @@
 //! What an operator does to nodes.
 
-use berth_domain::{Command, Name, Span, node::{self, NodeRequest}};
+use berth_domain::{
+    Command, Name, Span,
+    node::{self, NodeRequest},
+};
 
 use super::{Prepared, Route, step};
 use crate::{Problem, seal::SealKey};

@@ -172,11 +172,12 @@ pub(crate) fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem>
     };
     let mut deserializer = serde_json::Deserializer::from_str(text);
     let broken = |error: &serde_json::Error| Problem::invalid(format!("the body is not valid JSON: {error}"));
-    let value = serde_path_to_error::deserialize(&mut deserializer).map_err(|error| match error.path().to_string() {
-        _ if !error.inner().is_data() => broken(error.inner()),
-        path if path == "." => Problem::invalid(error.inner().to_string()),
-        path => Problem::invalid(format!("{path}: {}", error.inner())),
-    })?;
+    let value =
+        serde_path_to_error::deserialize(&mut deserializer).map_err(|error| match error.path().to_string() {
+            _ if !error.inner().is_data() => broken(error.inner()),
+            path if path == "." => Problem::invalid(error.inner().to_string()),
+            path => Problem::invalid(format!("{path}: {}", error.inner())),
+        })?;
     deserializer.end().map_err(|error| broken(&error))?;
     Ok(value)
 }

@@ -120,14 +120,17 @@ impl Hub {
         let host = self.read(move |cell| {
             let node = node_of(cell, allocation)?;
             let up = cell.nodes().get(&node).filter(|node| node.is_up());
-            let down = || Refusal::conflict("node_down", format!("allocation {allocation} is on node {node}, which is down"));
+            let down =
+                || Refusal::conflict("node_down", format!("allocation {allocation} is on node {node}, which is down"));
             up.map(|up| Caller { node: node.clone(), agent: up.agent }).ok_or_else(down)
         });
         match (host.await, self.built_in.get()) {
             (Ok(host), Some((own, tasks))) if host.node == *own => Ok(wish.grant(&**tasks, input).await?),
             (Ok(host), _) => self.relay.call(host, wish, input).await,
             // Without the writer there is no telling where the task is, but it may well be here.
-            (Err(problem), Some((_, tasks))) if problem.is_passing() => wish.grant(&**tasks, input).await.or(Err(problem)),
+            (Err(problem), Some((_, tasks))) if problem.is_passing() => {
+                wish.grant(&**tasks, input).await.or(Err(problem))
+            }
             (Err(problem), _) => Err(problem),
         }
     }
@@ -162,6 +165,7 @@ fn parse_allocation(text: &str) -> Result<AllocationId, Problem> {
 
 fn parse_time(text: &str) -> Result<Timestamp, Problem> {
     let written = || text.parse::<jiff::Timestamp>().ok().map(|time| time.as_millisecond().max(0).unsigned_abs());
-    let malformed = || Problem::invalid(format!("since: \"{text:.40}\" is neither RFC 3339 nor milliseconds since 1970"));
+    let malformed =
+        || Problem::invalid(format!("since: \"{text:.40}\" is neither RFC 3339 nor milliseconds since 1970"));
     text.parse().ok().or_else(written).map(Timestamp).ok_or_else(malformed)
 }

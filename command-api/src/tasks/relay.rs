@@ -132,9 +132,11 @@ pub(crate) async fn connect(
     let _ = waiting.output.send(match excuse {
         Excuse { code: Some(code), detail } => Err(LinkError::Refused { code, detail: detail.unwrap_or_default() }),
         Excuse { detail: Some(detail), .. } => Err(LinkError::Unavailable(detail)),
-        _ => Ok(frames::chunks(upload.into_body()).inspect(move |_| {
- let _held = &present;
- }).boxed()),
+        _ => Ok(frames::chunks(upload.into_body())
+            .inspect(move |_| {
+                let _held = &present;
+            })
+            .boxed()),
     });
     let input = waiting.input.take_while(|line| ready(line.is_ok()));
     let closed = input.chain(stream::iter([Ok(frames::encode(&ExecInput::Close))])).chain(stream::pending());

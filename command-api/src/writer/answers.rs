@@ -33,7 +33,8 @@ impl Writer {
                 }
             }
             Question::Wait { actor, wait, reply } if !reply.is_closed() => {
-                let command = Command::Lease(LeaseRequest::DeclareWait(DeclareWait { block: None, resumed: true, ..wait }));
+                let command =
+                    Command::Lease(LeaseRequest::DeclareWait(DeclareWait { block: None, resumed: true, ..wait }));
                 self.again.push_back(Request::Command { actor, idempotency: None, command, reply });
             }
             Question::Wait { .. } => {}

@@ -55,7 +55,8 @@ impl Writer {
         let (name, now) = (command.name(), self.clock.monotonic());
         let digest = self.faults.digest(&command, now);
         if digest.is_some_and(|digest| self.faults.commands.contains(&digest)) {
-            let detail = format!("this very {name} has just failed in the server, so it is not tried again for a while");
+            let detail =
+                format!("this very {name} has just failed in the server, so it is not tried again for a while");
             return Err(Refusal::conflict(INTERNAL_ERROR, detail));
         }
         let input = Input { now: self.clock.now(), seed: self.clock.random(), actor, idempotency, command };
@@ -67,7 +68,10 @@ impl Writer {
             Ok(Err(refusal)) => return Err(refusal),
             Ok(Ok((Some(sealed), _))) if sealed.body.len() > limits::RECORD_BYTES => {
                 let (size, limit) = (sealed.body.len(), limits::RECORD_BYTES);
-                Refusal::invalid(RECORD_TOO_LARGE, format!("{name} makes a record of {size} bytes; the limit is {limit}"))
+                Refusal::invalid(
+                    RECORD_TOO_LARGE,
+                    format!("{name} makes a record of {size} bytes; the limit is {limit}"),
+                )
             }
             Ok(Ok((sealed, outcome))) => {
                 if let Some((record, sealed)) = outcome.record.as_ref().zip(sealed) {

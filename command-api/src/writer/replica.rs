@@ -52,7 +52,12 @@ impl Replica {
     }
 
     /// Claims the log, and founds the cell if the log is empty.
-    pub fn lead(mut self, address: &str, surroundings: Box<dyn Surroundings>, node_ttl: Span) -> Result<Writer, LogError> {
+    pub fn lead(
+        mut self,
+        address: &str,
+        surroundings: Box<dyn Surroundings>,
+        node_ttl: Span,
+    ) -> Result<Writer, LogError> {
         let claim = self.source.log.claim(address)?;
         self.catch_up(claim.head)?;
         if self.cell.position() > claim.head {

@@ -10,10 +10,26 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 pub enum Request {
-    Command { actor: Actor, idempotency: Option<Idempotency>, command: Command, reply: Reply<Answer> },
-    Renew { actor: Actor, renew: Renew, reply: Reply<Answer> },
-    Heartbeat { caller: Caller, reply: Reply<Welcome> },
-    Orders { caller: Caller, seen: Option<OrdersMark>, reply: Reply<Orders> },
+    Command {
+        actor: Actor,
+        idempotency: Option<Idempotency>,
+        command: Command,
+        reply: Reply<Answer>,
+    },
+    Renew {
+        actor: Actor,
+        renew: Renew,
+        reply: Reply<Answer>,
+    },
+    Heartbeat {
+        caller: Caller,
+        reply: Reply<Welcome>,
+    },
+    Orders {
+        caller: Caller,
+        seen: Option<OrdersMark>,
+        reply: Reply<Orders>,
+    },
     /// Looks at the committed state.
     Read(Read),
 }

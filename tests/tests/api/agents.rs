@@ -29,7 +29,10 @@ fn an_agent_refuses_another_cell() {
 fn output_and_exec_reach_a_task_on_another_node_across_a_restart_of_the_server() {
     let mut server = quiet_server();
     let _agent = server.agent("worker", &[]);
-    server.run_job(&service("web", "echo first; while [ ! -e $NOMAD_TASK_DIR/go ]; do sleep 0.05; done; echo second; exec sleep 600"));
+    server.run_job(&service(
+        "web",
+        "echo first; while [ ! -e $NOMAD_TASK_DIR/go ]; do sleep 0.05; done; echo second; exec sleep 600",
+    ));
     let job = server.await_state("web", "active");
     server.restart();
 

@@ -62,7 +62,9 @@ fn a_job_cannot_make_the_server_read_a_file() {
     let server = quiet_server();
     let file = server.write("private.txt", "not for clients");
     let source = berth_tests::job_file("a", "true", [&format!("meta {{ text = file({file:?}) }}"), "", ""]);
-    assert!(!server.api.command("RunJob", json!({"source": source})).refused("invalid_spec").contains("not for clients"));
+    assert!(
+        !server.api.command("RunJob", json!({"source": source})).refused("invalid_spec").contains("not for clients")
+    );
 }
 
 #[test]

@@ -22,7 +22,8 @@ fn a_repeat_gets_the_first_answer_even_at_once_or_after_a_kill() {
 
     server.restart();
     assert_eq!(head(&api), before + 1);
-    let respelled = api.request(Method::POST, "/v1/commands/AcquireLease").body("{ \"ttl\": \"1h\",\n\"pool\": \"lock\" }");
+    let respelled =
+        api.request(Method::POST, "/v1/commands/AcquireLease").body("{ \"ttl\": \"1h\",\n\"pool\": \"lock\" }");
     assert_eq!(Answer::to(respelled.header("Idempotency-Key", "key")).unwrap().body, answers[0]);
 }
 

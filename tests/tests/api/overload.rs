@@ -14,7 +14,8 @@ fn large_bodies_share_a_bounded_room_that_renewals_do_not_need() {
     let lease = server.api.command("AcquireLease", json!({"pool": "lock", "ttl": "1h"})).result()["lease"].clone();
     let begin_upload = |_| {
         let mut stream = TcpStream::connect(server.api.url.trim_start_matches("http://")).unwrap();
-        let headers = format!("Host: berth\r\nAuthorization: Bearer {}\r\nContent-Length: {}", server.api.token, 4 << 20);
+        let headers =
+            format!("Host: berth\r\nAuthorization: Bearer {}\r\nContent-Length: {}", server.api.token, 4 << 20);
         write!(stream, "POST /v1/commands/RunJob HTTP/1.1\r\n{headers}\r\n\r\n{{").unwrap();
         stream
     };

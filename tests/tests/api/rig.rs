@@ -44,7 +44,10 @@ impl Rig {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let world = Shared(Arc::new(Mutex::new(World { wall: Timestamp(1_800_000_000_000), ..World::default() })));
-        let log = Arc::new(Watched(SqliteLog::open(&folder.path().join("log.db"), IfMissing::Create).unwrap(), world.clone()));
+        let log = Arc::new(Watched(
+            SqliteLog::open(&folder.path().join("log.db"), IfMissing::Create).unwrap(),
+            world.clone(),
+        ));
         Self { writer: lead(&log, &world), world, log, requests: VecDeque::new(), _folder: folder }
     }
 

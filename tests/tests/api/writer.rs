@@ -217,8 +217,14 @@ fn caller() -> Caller {
 
 fn joined() -> Rig {
     let mut rig = Rig::new();
-    let node =
-        NodeInfo { cpu: 9000, memory: 9000, disk: 9000, cores: 4, drivers: vec![Driver::RawExec], ..NodeInfo::default() };
+    let node = NodeInfo {
+        cpu: 9000,
+        memory: 9000,
+        disk: 9000,
+        cores: 4,
+        drivers: vec![Driver::RawExec],
+        ..NodeInfo::default()
+    };
     rig.run(Command::Node(NodeRequest::Join(Box::new(Join { caller: caller(), cell: None, node }))));
     rig
 }
