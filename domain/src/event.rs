@@ -55,6 +55,11 @@ impl Event {
         }
     }
 
+    /// Whether [`Cell::catalogue`] may answer differently after it.
+    pub fn changes_catalogue(&self) -> bool {
+        matches!(self, Self::Job(_, event) if event.changes_catalogue())
+    }
+
     /// A sentence for the audit, given the cell just before the event. None for mere bookkeeping.
     pub fn story(&self, cell: &Cell) -> Option<String> {
         match self {

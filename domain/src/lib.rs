@@ -27,7 +27,7 @@ mod upcast;
 pub mod why;
 
 pub use actor::{Actor, Role};
-pub use cell::{Cell, Idempotency, Input, Outcome};
+pub use cell::{Cell, Idempotency, Input, Outcome, Owed};
 pub use command::{Command, Living};
 pub use event::Event;
 pub use id::*;

@@ -13,8 +13,14 @@ pub(crate) enum Topic {
     Lease(LeaseTopic),
 }
 
+/// One piece of the writer's own work.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owed(pub(super) Topic);
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Agenda {
+    pub(super) under_way: Option<Topic>,
+    pub(super) set_aside: Vec<Topic>,
     due: VecDeque<Topic>,
     listed: HashSet<Topic>,
     timers: BTreeSet<(Timestamp, Topic)>,
@@ -42,9 +48,24 @@ impl Agenda {
     }
 
     pub(super) fn take(&mut self, now: Timestamp) -> Option<Topic> {
+        loop {
+            self.under_way = self.next(now);
+            if self.under_way.as_ref().is_none_or(|topic| !self.set_aside.contains(topic)) {
+                return self.under_way.clone();
+            }
+        }
+    }
+
+    fn next(&mut self, now: Timestamp) -> Option<Topic> {
         if let Some(topic) = self.due.pop_front() {
             self.listed.remove(&topic);
             return Some(topic);
+        }
+        // A burst of work does not keep its memory.
+        self.due.shrink_to(1024);
+        self.listed.shrink_to(1024);
+        if self.times.len() < self.times.capacity() / 8 {
+            self.times.shrink_to(1024.max(self.times.len() * 2));
         }
         self.timers.first().filter(|(time, _)| *time <= now)?;
         let (_, topic) = self.timers.pop_first()?;

@@ -5,6 +5,7 @@ mod liveness;
 mod receipts;
 mod step;
 
+pub use agenda::Owed;
 pub(crate) use agenda::Topic;
 use cqrs_es::Aggregate;
 use serde::{Deserialize, Serialize};

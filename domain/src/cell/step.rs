@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::agenda::{Agenda, Topic};
+use super::agenda::{Agenda, Owed, Topic};
 use crate::{
     Actor, Cell, Command, Event, FORMAT, Hash, Ids, Living, Name, Position, Receipt, Record, Refusal, Timestamp,
     access, job, lease, node, operation,
@@ -66,6 +66,16 @@ impl Cell {
     /// When a [`Command::Tick`] is next needed. It may be in the past.
     pub fn next_due(&self) -> Option<Timestamp> {
         self.scratch.agenda.next_due()
+    }
+
+    /// After a step has panicked: the work that it was doing, unless that was the command's own.
+    pub fn interrupted(&self) -> Option<Owed> {
+        self.scratch.agenda.under_way.clone().map(Owed)
+    }
+
+    /// Leaves this work undone until the next [`Self::resume`], so that one bug does not stop all steps.
+    pub fn set_aside(&mut self, owed: &[Owed]) {
+        self.scratch.agenda.set_aside = owed.iter().map(|owed| owed.0.clone()).collect();
     }
 
     /// Decides a command. A refusal changes nothing. After a panic the cell must be dropped and replayed.
@@ -194,6 +204,7 @@ impl<'a> Step<'a> {
                 lease::react(self, &event);
             }
             if self.room() == 0 {
+                self.cell.scratch.agenda.under_way = None;
                 return;
             }
             match self.cell.scratch.agenda.take(self.now) {

@@ -49,3 +49,8 @@ pub fn shown_state(cell: &Cell, job: &Job) -> ActiveState {
 pub(crate) fn has_work(cell: &Cell, job: IncarnationId) -> bool {
     cell.queue.job(job).is_some_and(|job| !job.is_idle() || job.restart_due.is_some())
 }
+
+/// Whether the job names another, or another names it.
+pub(crate) fn is_linked(cell: &Cell, job: &str) -> bool {
+    cell.queue.links.involve(job)
+}

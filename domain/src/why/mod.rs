@@ -52,12 +52,18 @@ impl Cell {
             Some(subject) => subject,
             None => Subject::Job(self.jobs.by_prefix(name)?.incarnation),
         };
-        Ok(self.explain(subject))
+        Ok(self.explain([subject]))
     }
 
-    pub fn explain(&self, subject: Subject) -> Why {
-        let mut numbers = HashMap::from([(subject.clone(), 0)]);
-        let mut subjects = vec![subject];
+    /// The first steps are the roots, each once.
+    pub fn explain(&self, roots: impl IntoIterator<Item = Subject>) -> Why {
+        let (mut numbers, mut subjects) = (HashMap::new(), Vec::new());
+        for root in roots.into_iter().take(MOST_STEPS) {
+            numbers.entry(root.clone()).or_insert_with(|| {
+                subjects.push(root);
+                subjects.len() - 1
+            });
+        }
         let mut why = Why { steps: Vec::new(), truncated: false };
         while let Some(subject) = subjects.get(why.steps.len()) {
             let (kind, Finding { name, summary, remedy, deadlock, causes }) = self.finding(subject);

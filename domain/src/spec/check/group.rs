@@ -17,6 +17,11 @@ pub(super) fn check(group: &GroupSpec, job: &JobSpec) -> Checked {
     job::placement(job, &group.constraints, &group.affinities, &group.spreads)?;
     check_variables("meta", &group.meta)?;
     within("lease", check_asks(&group.leases).map_err(Into::into))?;
+    ensure!(
+        group.leases.is_empty() || !job.kind.runs_on_every_node(),
+        "a lease is not supported in a {} job",
+        job.kind
+    );
     for (name, volume) in &group.volumes {
         check_name(name, "volume")?;
         within(format_args!("volume {name:?}"), check_name(&volume.source, "source"))?;

@@ -5,6 +5,7 @@ use super::{
     optional, within,
 };
 use crate::{
+    job::{check_constraint, check_schedule},
     limits,
     spec::{Affinity, Constraint, JobMode, JobSpec, Operator, Parameterized, Periodic, Spread, Supervision},
 };
@@ -12,6 +13,8 @@ use crate::{
 const MOST_GROUPS: usize = 100;
 /// Constraints, affinities and spreads together.
 const MOST_RULES: usize = 1000;
+/// The writer compiles them.
+const MOST_PATTERNS: usize = 32;
 const MOST_DATACENTERS: usize = 1000;
 const MOST_CRONS: usize = 100;
 const MOST_DEPENDENCIES: usize = 100_000;
@@ -27,6 +30,11 @@ impl JobSpec {
             self.groups.iter().map(|group| group.constraints.len() + group.affinities.len() + group.spreads.len());
         let rules = self.constraints.len() + self.affinities.len() + self.spreads.len() + of_groups.sum::<usize>();
         at_most("constraint, affinity and spread", rules, MOST_RULES)?;
+        let lists = self.groups.iter().map(|group| (&group.constraints, &group.affinities));
+        let rules = lists.chain([(&self.constraints, &self.affinities)]).flat_map(|(constraints, affinities)| {
+            constraints.iter().chain(affinities.iter().map(|affinity| &affinity.rule))
+        });
+        at_most("regexp", rules.filter(|rule| rule.operator == Operator::Regexp).count(), MOST_PATTERNS)?;
         placement(self, &self.constraints, &self.affinities, &self.spreads)?;
         optional("periodic", &self.periodic, |periodic| self.check_parent().and_then(|()| schedule(periodic)))?;
         optional("parameterized", &self.parameterized, |rules| self.check_parent().and_then(|()| parameters(rules)))?;
@@ -100,7 +108,7 @@ pub(super) fn placement(
         ensure!(!job.kind.runs_on_every_node(), "a {} job runs on every node that fits, so it prefers none", job.kind);
         Ok(())
     };
-    each("constraint", constraints, MOST_RULES, |_| Ok(()))?;
+    each("constraint", constraints, MOST_RULES, |rule| Ok(check_constraint(rule)?))?;
     each("affinity", affinities, MOST_RULES, |Affinity { rule, weight }| {
         has_a_choice()?;
         ensure!(
@@ -109,7 +117,7 @@ pub(super) fn placement(
         );
         let is_distinct = matches!(rule.operator, Operator::DistinctHosts | Operator::DistinctProperty);
         ensure!(!is_distinct, "{} is only for a constraint", rule.operator);
-        Ok(())
+        Ok(check_constraint(rule)?)
     })?;
     each("spread", spreads, MOST_RULES, |Spread { attribute, weight, targets }| {
         has_a_choice()?;
@@ -124,7 +132,7 @@ pub(super) fn placement(
 fn schedule(periodic: &Periodic) -> Checked {
     ensure!(!periodic.crons.is_empty(), "it needs crons, such as [\"0 * * * *\"]");
     at_most("cron", periodic.crons.len(), MOST_CRONS)?;
-    Ok(())
+    Ok(check_schedule(periodic)?)
 }
 
 fn parameters(rules: &Parameterized) -> Checked {

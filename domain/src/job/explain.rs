@@ -1,0 +1,174 @@
+//! Why a job, an allocation or a deployment is as it is.
+
+use super::{ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, placement::Placer};
+use crate::{
+    AllocationId, Cell, DeploymentId, IncarnationId, Subject,
+    lease::{self, JobLease},
+    operation,
+    spec::GroupSpec,
+    why::Finding,
+};
+
+/// Of a group's allocations or leases, this many are named as causes.
+const NAMED: usize = 5;
+
+pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
+    let Some(job) = cell.jobs.get(id) else { return gone("job", id.to_string()) };
+    let (name, state) = (&job.name, operation::shown_state(cell, job));
+    let summary = match &job.end {
+        _ if job.purged => format!("{name} was purged, and its allocations are stopping"),
+        Some(end) if job.is_down() => format!("{name} is {state}: {}", end.message),
+        None if job.is_down() && !operation::has_work(cell, id) => {
+            format!("{name} is {state}: it is loaded, but has not been started")
+        }
+        _ => format!("{name} is {state}"),
+    };
+    let mut finding = Finding { name: name.to_string(), summary, ..Finding::default() };
+    if let Some(queued) = operation::explain_job(cell, id) {
+        finding.add(queued.summary, queued.remedy, queued.causes);
+    }
+    if job.should_run() {
+        job.spec().groups.iter().for_each(|group| explain_group(cell, job, group, &mut finding));
+    } else {
+        let stopping = job.allocations().filter(|allocation| allocation.is_live()).take(NAMED);
+        let failed =
+            job.allocations().filter(|it| job.state == ActiveState::Failed && it.status() == AllocationStatus::Failed);
+        let last = failed.max_by_key(|it| it.outcome.as_ref().map(|outcome| outcome.at));
+        finding.causes.extend(stopping.chain(last).map(|allocation| Subject::Allocation(id, allocation.id())));
+    }
+    if let Some(next) = job.next_launch {
+        finding.add(format!("its next launch is at {next}"), None, []);
+    }
+    let deployment =
+        job.deployments().last().filter(|it| matches!(it.status, DeploymentStatus::Running | DeploymentStatus::Failed));
+    finding.causes.extend(deployment.filter(|_| job.is_up()).map(|deployment| Subject::Deployment(id, deployment.id)));
+    if job.is_down() && !job.purged && !operation::has_work(cell, id) {
+        finding.remedy.get_or_insert_with(|| match job.state {
+            ActiveState::Failed => {
+                format!("see `berth logs {name} --stderr`, mend the cause, and run or start it again")
+            }
+            _ => format!("start it with `berth start {name}`"),
+        });
+    }
+    finding
+}
+
+fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Finding) {
+    let (id, name, tally) = (job.incarnation, &group.name, job.tally(&group.name));
+    let subject = |allocation: &AllocationId| Subject::Allocation(id, *allocation);
+    let claims = || job.claims().filter(|claim| claim.group == *name);
+    if let Some(known) = job.blocked.get(name) {
+        let mut placer = Placer::new(cell, job, job.current().number, name);
+        let held = claims().find_map(|claim| match lease::job_lease(cell, claim.lease) {
+            JobLease::Held { node, .. } => Some(node),
+            _ => None,
+        });
+        if group.leases.is_empty() || held.is_some() {
+            held.into_iter().for_each(|node| placer.only_on(node));
+            let survey = placer.survey(cell);
+            finding.add(
+                format!("group {name} cannot be placed: {}", survey.reason),
+                Some(survey.remedy),
+                survey.causes,
+            );
+        } else {
+            finding.add(
+                format!("group {name} cannot be placed: {known}"),
+                Some("apply the pool, or ask for less".to_owned()),
+                [],
+            );
+        }
+    }
+    if claims().next().is_some() {
+        finding.add(
+            format!("group {name} waits for a lease"),
+            None,
+            claims().take(NAMED).map(|claim| Subject::Lease(claim.lease)),
+        );
+    }
+    if let Some((time, failed)) = tally.retries.first() {
+        finding.add(
+            format!("an allocation of group {name} has ended, and is due to be replaced at {time}"),
+            None,
+            [subject(failed)],
+        );
+    }
+    if !tally.given_up.is_empty() {
+        let summary = format!("allocations of group {name} that failed and are not replaced: {}", tally.given_up.len());
+        let remedy = format!("mend the cause, and `berth restart {}`", job.name);
+        finding.add(summary, Some(remedy), tally.given_up.iter().take(NAMED).map(subject));
+    }
+    let unready = tally.placed().filter(|id| job.allocations[id].is_live() && !job.allocations[id].is_ready());
+    finding.causes.extend(unready.take(NAMED).map(|id| subject(&id)));
+}
+
+pub(crate) fn explain_allocation(cell: &Cell, job: IncarnationId, id: AllocationId) -> Finding {
+    let Some((job, allocation)) = cell.jobs.find_allocation(id).filter(|(found, _)| found.incarnation == job) else {
+        return gone("allocation", id.to_string());
+    };
+    let purged = if job.purged { "the purged job " } else { "" };
+    let summary = format!("allocation {id} of {purged}{} {}", job.name, condition(job, allocation));
+    let node =
+        cell.nodes.get(allocation.node()).filter(|node| !node.is_up()).map(|node| Subject::Node(node.name.clone()));
+    let lease = allocation.placement.lease.filter(|_| allocation.node().is_empty()).map(Subject::Lease);
+    Finding { name: id.to_string(), summary, causes: node.into_iter().chain(lease).collect(), ..Finding::default() }
+}
+
+fn condition(job: &Job, allocation: &Allocation) -> String {
+    let (node, report) = (allocation.node(), &allocation.report);
+    let last =
+        report.events.last().map(|event| format!("; task {} last said: {} {}", event.task, event.kind, event.message));
+    let last = last.as_deref().unwrap_or_default().trim_end();
+    if let Some(outcome) = &allocation.outcome {
+        format!("is {} since {}: {}", outcome.status, outcome.at, outcome.end.message)
+    } else if let Some(reason) = allocation.stop {
+        let timeout = job.group_of(allocation).tasks.iter().map(|task| task.kill_timeout).max().unwrap_or_default();
+        format!("is stopping on node {node}, because {}; it has {timeout} before it is killed{last}", reason.clause())
+    } else if report.sequence == 0 {
+        format!("is placed on node {node}, whose agent has not reported it yet")
+    } else if let Some(service) = report.services.iter().find(|service| !service.healthy && report.up) {
+        format!("runs on node {node}, but the checks of service {} do not pass: {}", service.name, service.output)
+    } else if report.ready {
+        format!("runs on node {node}")
+    } else {
+        format!("is {} on node {node}, and not ready{last}", allocation.status())
+    }
+}
+
+pub(crate) fn explain_deployment(cell: &Cell, job: IncarnationId, id: DeploymentId) -> Finding {
+    let Some((job, deployment)) = cell.jobs.get(job).and_then(|job| Some((job, job.deployment(id)?))) else {
+        return gone("deployment", id.to_string());
+    };
+    let (name, version, status) = (&job.name, deployment.version, deployment.status);
+    let summary = format!("the deployment of version {version} of {name} is {status}: {}", deployment.description());
+    let mut finding = Finding { name: id.to_string(), summary, ..Finding::default() };
+    if status == DeploymentStatus::Failed {
+        finding.remedy = Some(format!("run a mended file, or go back with `berth revert {name} VERSION`"));
+    }
+    for progress in deployment.groups.iter().filter(|_| status == DeploymentStatus::Running) {
+        let (group, healthy, placed) = (&progress.name, progress.healthy, progress.placed);
+        if progress.awaits_promotion() && job.has_healthy_canaries(progress) {
+            finding.add(
+                format!("the canaries of group {group} are healthy"),
+                Some(format!("`berth deployment promote {name}`")),
+                [],
+            );
+        } else {
+            let deadline = progress.deadline.map(|time| format!(", and must progress by {time}")).unwrap_or_default();
+            finding.add(format!("group {group} has {healthy} healthy of {placed} placed{deadline}"), None, []);
+        }
+    }
+    finding
+}
+
+fn gone(kind: &str, name: String) -> Finding {
+    Finding { summary: format!("{kind} {name} has ended, and is only in the log now"), name, ..Finding::default() }
+}
+
+impl Finding {
+    fn add(&mut self, clause: String, remedy: Option<String>, causes: impl IntoIterator<Item = Subject>) {
+        self.summary = format!("{}; {clause}", self.summary);
+        self.remedy = self.remedy.take().or(remedy);
+        self.causes.extend(causes);
+    }
+}

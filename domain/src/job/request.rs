@@ -1,0 +1,80 @@
+//! What users ask of jobs. Each struct is the body of the command of its name.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::{
+    Name,
+    spec::{JobSpec, Variables},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JobRequest {
+    /// The spec has passed [`JobSpec::check`]. With `check_version`, the job must be at that version.
+    Run {
+        spec: Arc<JobSpec>,
+        start: bool,
+        check_version: Option<u32>,
+    },
+    Purge(NamedJob),
+    Scale(ScaleJob),
+    Revert(RevertJob),
+    Dispatch(DispatchJob),
+    /// Launches a periodic job now.
+    Launch(NamedJob),
+    Promote(NamedJob),
+    FailDeployment(NamedJob),
+    /// Drops what has ended, without waiting for its retention to pass.
+    CollectGarbage,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamedJob {
+    pub job: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScaleJob {
+    pub job: Name,
+    /// It may be left out if the job has only one.
+    #[serde(default)]
+    pub group: Option<Name>,
+    pub count: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RevertJob {
+    pub job: Name,
+    pub version: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DispatchJob {
+    pub job: Name,
+    #[serde(default)]
+    pub meta: Variables,
+    /// In base64.
+    #[serde(default)]
+    pub payload: String,
+}
+
+impl JobRequest {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Run { .. } => "RunJob",
+            Self::Purge(_) => "PurgeJob",
+            Self::Scale(_) => "ScaleJob",
+            Self::Revert(_) => "RevertJob",
+            Self::Dispatch(_) => "DispatchJob",
+            Self::Launch(_) => "LaunchJob",
+            Self::Promote(_) => "PromoteDeployment",
+            Self::FailDeployment(_) => "FailDeployment",
+            Self::CollectGarbage => "CollectGarbage",
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The children of periodic and parameterized jobs.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    Cell, IncarnationId, Name, Refusal, Timestamp,
+    cell::Step,
+    job::{
+        Job, JobCommand, schedule,
+        step::{run, submit},
+    },
+    limits, operation,
+    spec::{DependencyKind, JobSpec, Parameterized, PayloadRule, Supervision, Variables},
+};
+
+const META_BYTES: usize = 64 << 10;
+
+pub(super) fn keep_schedule(step: &mut Step, id: IncarnationId) {
+    let job = &step.cell.jobs[id];
+    let spec = Arc::clone(job.spec());
+    // A job that is both is periodic once it has been dispatched.
+    let Some(periodic) = spec.periodic.as_ref().filter(|_| job.is_up() && spec.parameterized.is_none()) else { return };
+    let due = job.next_launch.filter(|due| *due <= step.now);
+    if due.is_none() && !job.renewed {
+        return;
+    }
+    if let Some(due) = due.filter(|_| !periodic.disabled) {
+        match living_child(step.cell, job).filter(|_| periodic.prohibit_overlap) {
+            Some(living) => _ = run(step, id, JobCommand::SkipLaunch { living }),
+            None => _ = launch(step, id, due).expect("a child has no requirement that could be refused"),
+        }
+    }
+    // However many were missed while no server ran, one is made up.
+    run(step, id, JobCommand::Schedule { next: schedule::next_launch(periodic, step.now) });
+}
+
+pub(in crate::job) fn launch_by_hand(step: &mut Step, id: IncarnationId) -> Result<Value, Refusal> {
+    let job = &step.cell.jobs[id];
+    let Some(periodic) = job.spec().periodic.as_ref().filter(|_| job.spec().parameterized.is_none()) else {
+        return Err(Refusal::conflict("not_periodic", format!("{} is not a periodic job", job.name)));
+    };
+    check_started(job)?;
+    if let Some(living) = living_child(step.cell, job).filter(|_| periodic.prohibit_overlap) {
+        return Err(Refusal::conflict(
+            "overlap",
+            format!("{living} has not ended, and {} prohibits overlap", job.name),
+        ));
+    }
+    launch(step, id, step.now)
+}
+
+pub(in crate::job) fn dispatch(
+    step: &mut Step,
+    id: IncarnationId,
+    meta: Variables,
+    payload: String,
+) -> Result<Value, Refusal> {
+    let job = &step.cell.jobs[id];
+    let Some(rules) = &job.spec().parameterized else {
+        return Err(Refusal::conflict("not_parameterized", format!("{} is not a parameterized job", job.name)));
+    };
+    check_started(job)?;
+    check_parameters(rules, &meta, &payload)
+        .map_err(|fault| Refusal::invalid("invalid_dispatch", format!("{}: {fault}", job.name)))?;
+    let name = format!("{}/dispatch-{}-{:08x}", job.name, step.now.0 / 1000, step.ids.fresh::<u64>() >> 32);
+    let mut spec = JobSpec { parameterized: None, payload, ..child_of(job, name) };
+    spec.meta.extend(meta);
+    submit(step, Arc::new(spec), Some(id), true)
+}
+
+fn launch(step: &mut Step, id: IncarnationId, due: Timestamp) -> Result<Value, Refusal> {
+    let job = &step.cell.jobs[id];
+    let mut names = (due.0 / 1000..).map(|second| format!("{}/periodic-{second}", job.name));
+    let name = names.find(|name| step.cell.jobs.exactly(name).is_none()).expect("some second is free");
+    submit(step, Arc::new(JobSpec { periodic: None, ..child_of(job, name) }), Some(id), true)
+}
+
+/// Its parent's requirements were met when the parent started, so only the handlers of a failure are handed down.
+fn child_of(parent: &Job, name: String) -> JobSpec {
+    let handlers = parent.spec().supervision.dependencies.iter().filter(|it| it.kind == DependencyKind::OnFailure);
+    let supervision = Supervision { dependencies: handlers.cloned().collect(), ..Supervision::default() };
+    JobSpec { name: name.into(), supervision, ..JobSpec::clone(parent.spec()) }
+}
+
+fn living_child(cell: &Cell, parent: &Job) -> Option<Name> {
+    let lives = |child: &&Job| !child.is_down() || operation::has_work(cell, child.incarnation);
+    cell.jobs.busy_children(parent.incarnation).find(lives).map(|child| child.name.clone())
+}
+
+fn check_started(Job { name, state, .. }: &Job) -> Result<(), Refusal> {
+    match state {
+        crate::job::ActiveState::Active => Ok(()),
+        _ => {
+            Err(Refusal::conflict("not_active", format!("{name} is {state}; start it first with `berth start {name}`")))
+        }
+    }
+}
+
+fn check_parameters(rules: &Parameterized, meta: &Variables, payload: &str) -> Result<(), String> {
+    let declared = || rules.meta_required.iter().chain(&rules.meta_optional);
+    if let Some(key) = meta.keys().find(|key| !declared().any(|declared| declared == *key)) {
+        let known: Vec<_> = declared().map(String::as_str).collect();
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        return Err(format!("the meta key {key:.80} is not declared; it takes {known}"));
+    }
+    if let Some(key) = rules.meta_required.iter().find(|key| !meta.contains_key(*key)) {
+        return Err(format!("the meta key {key} is required"));
+    }
+    let digits = payload.trim_end_matches('=');
+    let is_base64 = digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
+        && payload.len().is_multiple_of(4)
+        && payload.len() - digits.len() <= 2;
+    Err(match rules.payload {
+        PayloadRule::Required if payload.is_empty() => "a payload is required",
+        PayloadRule::Forbidden if !payload.is_empty() => "it takes no payload",
+        _ if !is_base64 => "the payload is not in base64",
+        _ if digits.len() * 3 / 4 > limits::PAYLOAD_BYTES => "the payload is larger than the limit of 16 KiB",
+        _ if meta.values().map(String::len).sum::<usize>() > META_BYTES => {
+            "the meta values are larger than the limit of 64 KiB"
+        }
+        _ if meta.values().any(|value| value.contains('\0')) => "a meta value holds a NUL",
+        _ => return Ok(()),
+    }
+    .to_owned())
+}

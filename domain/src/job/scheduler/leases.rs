@@ -1,0 +1,118 @@
+//! Allocations that need a lease: it is asked for first, and they are placed where its resources are.
+
+use std::{collections::BTreeMap, mem};
+
+use super::{
+    JobTopic,
+    fill::{self, Opening},
+    reconcile::Hindrance,
+    revisit,
+};
+use crate::{
+    AllocationId, IncarnationId, LeaseId, Name,
+    cell::Step,
+    job::{Claim, JobCommand, Placement, StopReason, placement::Placer, step::run},
+    lease::{self, JobLease},
+    protocol::{End, EndKind},
+};
+
+/// The openings are all of one version.
+pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &[Opening]) -> Option<Hindrance> {
+    let (job, version) = (&step.cell.jobs[id], openings.first()?.version);
+    let own = job.claims.iter().filter(|(_, claim)| claim.group == *group);
+    let claimed: BTreeMap<_, _> = own.map(|(id, claim)| ((claim.index, claim.canary), (*id, claim.lease))).collect();
+    let (mut placer, mut hindrance, mut is_refused) = (Placer::new(step.cell, job, version, group), None, false);
+    for opening in openings {
+        if step.room() == 0 {
+            break;
+        }
+        let Some((allocation, lease)) = claimed.get(&(opening.index, opening.canary)).copied() else {
+            if !is_refused && let Err(cause) = claim(step, id, &placer, *opening) {
+                (hindrance, is_refused) = (Some(Hindrance::Lease(cause)), true);
+            }
+            continue;
+        };
+        let given = Placement { id: allocation, lease: Some(lease), ..Placement::default() };
+        match lease::job_lease(step.cell, lease) {
+            JobLease::Held { node, env } => {
+                placer.only_on(node);
+                if !fill::place(step, id, &mut placer, *opening, Placement { env, ..given }) {
+                    let fresh = Placer::new(step.cell, &step.cell.jobs[id], version, group);
+                    hindrance = Some(Hindrance::Room(Box::new(mem::replace(&mut placer, fresh))));
+                }
+            }
+            // It counts as an allocation that failed, so that the job's own policy says whether to try again.
+            JobLease::Ended { reason } => {
+                let placement = fill::unplaced(step, id, group, *opening, given);
+                run(step, id, JobCommand::Place(Box::new(placement)));
+                run(step, id, JobCommand::End { allocation, end: End::new(EndKind::Setup, reason), now: step.now });
+            }
+            JobLease::Waiting | JobLease::Revoking => {}
+        }
+    }
+    hindrance
+}
+
+fn claim(step: &mut Step, id: IncarnationId, placer: &Placer, opening: Opening) -> Result<(), String> {
+    let (allocation, group) = (step.ids.fresh(), placer.group());
+    let lease = lease::acquire_for_job(step, id, &group.name, allocation, &group.leases).map_err(|refusal| {
+        step.cell.scratch.scheduler.unleased.insert(id);
+        format!("its lease was refused: {refusal}")
+    })?;
+    let Opening { index, canary, version, .. } = opening;
+    run(
+        step,
+        id,
+        JobCommand::Claim { allocation, claim: Claim { group: group.name.clone(), index, canary, lease, version } },
+    );
+    Ok(())
+}
+
+/// Gives up the claims that no opening needs any more, or that have been revoked.
+pub(super) fn review(step: &mut Step, id: IncarnationId) {
+    let job = &step.cell.jobs[id];
+    if job.claims.is_empty() {
+        return;
+    }
+    let groups = job.spec().groups.iter().filter(|_| job.should_run());
+    let open = groups.flat_map(|group| {
+        fill::openings(job, group, step.now, &[]).map(move |it| ((&group.name, it.index, it.canary), it.version))
+    });
+    let open: BTreeMap<_, _> = open.collect();
+    let asks = |version: u32, group: &Name| Some(&job.version(version)?.spec.group(group)?.leases);
+    let is_needless = |claim: &Claim| {
+        let version = open.get(&(&claim.group, claim.index, claim.canary));
+        version.is_none_or(|version| asks(*version, &claim.group) != asks(claim.version, &claim.group))
+            || matches!(lease::job_lease(step.cell, claim.lease), JobLease::Revoking)
+    };
+    let needless = job.claims.iter().filter(|(_, claim)| is_needless(claim)).map(|(id, claim)| (*id, claim.lease));
+    for (allocation, lease) in needless.take(step.room().div_ceil(2)).collect::<Vec<_>>() {
+        run(step, id, JobCommand::Unclaim { allocation });
+        lease::end_for_job(step, lease);
+    }
+}
+
+/// After an event of the lease.
+pub(super) fn follow(step: &mut Step, lease: LeaseId) {
+    let Some((id, allocation)) = step.cell.jobs.leases.get(&lease).copied() else { return };
+    match lease::job_lease(step.cell, lease) {
+        JobLease::Waiting => {}
+        _ if step.cell.jobs[id].claims.contains_key(&allocation) => revisit(step, JobTopic::Job(id)),
+        JobLease::Held { .. } => {}
+        JobLease::Revoking | JobLease::Ended { .. } => {
+            _ = run(step, id, JobCommand::Evict { allocation, reason: StopReason::Revoked })
+        }
+    }
+}
+
+pub(in crate::job) fn release(step: &mut Step, id: IncarnationId, allocation: AllocationId) {
+    let ended = step.cell.jobs.get(id).and_then(|job| job.allocation(allocation));
+    if let Some(lease) = ended.and_then(|ended| ended.placement.lease) {
+        lease::end_for_job(step, lease);
+        ask_again(step);
+    }
+}
+
+pub(super) fn ask_again(step: &mut Step) {
+    mem::take(&mut step.cell.scratch.scheduler.unleased).into_iter().for_each(|job| revisit(step, JobTopic::Job(job)));
+}

@@ -1,0 +1,58 @@
+//! What agents and operators ask of nodes. Each struct is the body of the command of its name.
+
+use serde::Deserialize;
+
+use crate::{
+    Name, Span,
+    protocol::{Caller, Join, Reports},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum NodeRequest {
+    Join(Box<Join>),
+    Report { caller: Caller, reports: Reports },
+    Drain(DrainNode),
+    SetEligibility(SetNodeEligibility),
+    Remove(NamedNode),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DrainNode {
+    pub node: Name,
+    /// False ends a drain, and lets the node take work again.
+    #[serde(default = "yes")]
+    pub enable: bool,
+    /// After this, all that is left is stopped. The default is an hour.
+    #[serde(default)]
+    pub deadline: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetNodeEligibility {
+    pub node: Name,
+    pub eligible: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamedNode {
+    pub node: Name,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl NodeRequest {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Join(_) => "JoinNode",
+            Self::Report { .. } => "Report",
+            Self::Drain(_) => "DrainNode",
+            Self::SetEligibility(_) => "SetNodeEligibility",
+            Self::Remove(_) => "RemoveNode",
+        }
+    }
+}
