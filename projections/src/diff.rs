@@ -46,8 +46,7 @@ pub fn diff(before: &Cell, after: &Cell) -> Vec<Difference> {
 fn detailed(cell: &Cell, kind: &str, id: &str, json: &str) -> Value {
     let mut row: Value = serde_json::from_str(json).expect("a rendered row is JSON");
     if let Some(job) = cell.jobs().named(id).filter(|_| kind == kind::JOB) {
-        row["spec"] =
-            serde_json::json!(crate::survey::versions(cell, job.incarnation).first().map(|newest| &newest.spec));
+        row["spec"] = serde_json::json!(job.spec());
     }
     row
 }

@@ -1,6 +1,6 @@
 //! A record as people read it.
 
-use berth_domain::{Cell, Hash, Name, Record, Subject};
+use berth_domain::{Cell, Event, Hash, Name, Record, Subject, job::JobEvent, operation::QueueEvent};
 
 use crate::{
     render,
@@ -25,7 +25,14 @@ pub(crate) fn tell(cell: &mut Cell, record: &Record, hash: Hash) -> Told {
         event.subjects(&mut subjects);
         jobs.extend(subjects[known..].iter().filter_map(|subject| job_of(cell, subject)));
         events.extend(event.story(cell).map(|story| EventRow { kind: event.type_name(), story }));
-        ended.extend(render::ended_life(cell, record, event));
+        match event {
+            Event::Job(job, JobEvent::Purged) => ended.push(render::ended_life(&cell.jobs()[*job], record)),
+            Event::Job(job, JobEvent::Forgotten) => subjects.extend(render::parts(&cell.jobs()[*job])),
+            Event::Queue(QueueEvent::Queued { id, .. }) => {
+                subjects.extend(cell.queue().parked_jobs(*id).map(Subject::Job))
+            }
+            _ => {}
+        }
     });
     jobs.extend(subjects.iter().filter_map(|subject| job_of(cell, subject)));
     pools.extend(subjects.iter().filter_map(|subject| match subject {
@@ -44,7 +51,7 @@ pub(crate) fn tell(cell: &mut Cell, record: &Record, hash: Hash) -> Told {
 fn job_of(cell: &Cell, subject: &Subject) -> Option<Name> {
     match subject {
         Subject::Job(job) | Subject::Allocation(job, _) | Subject::Deployment(job, _) | Subject::Operation(job, _) => {
-            render::job_name(cell, *job)
+            cell.jobs().get(*job).map(|job| job.name.clone())
         }
         _ => None,
     }

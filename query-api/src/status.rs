@@ -36,7 +36,7 @@ pub(crate) async fn status(
     let document = api.work(move |api| {
         let viewpoint = moment.map_or_else(|| Ok(api.views.present(least)), |moment| api.look_back(moment))?;
         let Some(job) = job else { return Ok(viewpoint.status()?) };
-        let name = viewpoint.with_cell(|cell| berth_projections::survey::job_name(cell, &job))?;
+        let name = viewpoint.with_cell(|cell| cell.jobs().by_prefix(&job).map(|job| job.name.clone()))?;
         Ok(viewpoint.job_status(&name)?.ok_or_else(|| Refusal::not_found(format!("no job is named {name}")))?)
     });
     Ok(json_response(document.await?))

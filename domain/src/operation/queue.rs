@@ -37,6 +37,11 @@ impl OperationQueue {
         self.jobs.get(&job).map(Box::as_ref)
     }
 
+    /// The jobs that a transaction was parked with. Some may be left out when it is installed.
+    pub fn parked_jobs(&self, id: OperationId) -> impl Iterator<Item = IncarnationId> {
+        self.parked.get(&id).into_iter().flat_map(|transaction| &transaction.members).map(|member| member.job)
+    }
+
     pub(super) fn named(&self, name: &str) -> Option<&JobQueue> {
         self.job(*self.names.get(name)?)
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_domain::Position;
+use berth_domain::{Hash, Position, Record, log::Cursor};
 
 use super::{Follower, RETRY};
 use crate::{
@@ -17,6 +17,9 @@ const MOST_PENDING_BYTES: usize = 32 << 20;
 /// A snapshot needs this many events since the last, and this many times as long as the last took to save.
 const SNAPSHOT_EVENTS: usize = 20_000;
 const SNAPSHOT_SPACING: u32 = 10;
+/// Once the log has been quiet for this long, fewer events will do.
+const LULL: Duration = Duration::from_secs(2);
+const SNAPSHOT_EVENTS_IN_A_LULL: usize = 2_000;
 
 impl Follower {
     pub(super) fn keep_folding(&self) -> Result<(), ViewError> {
@@ -24,27 +27,31 @@ impl Follower {
         let (mut unsaved_events, mut next_snapshot) = (0, Instant::now());
         let Some(head_at_start) = self.persist(|| Ok(self.history.log.head()?))? else { return Ok(()) };
         self.announce(tail.cursor().position, head_at_start);
-        while let Some(records) = self.persist(|| Ok(tail.read(CHUNK, PATIENCE)?))? {
-            if records.is_empty() {
-                continue;
+        loop {
+            let patience = if unsaved_events >= SNAPSHOT_EVENTS_IN_A_LULL { LULL } else { PATIENCE };
+            let Some(records) = self.persist(|| Ok(tail.read(CHUNK, patience)?))? else { return Ok(()) };
+            let count = records.len();
+            if count > 0 {
+                unsaved_events += records.iter().map(|(record, _)| record.events.len()).sum::<usize>();
+                self.apply(records, tail.cursor());
+                self.announce(tail.cursor().position, head_at_start);
             }
-            let mut fold = self.fold_mut();
-            fold.apply(&records, tail.cursor());
-            if fold.pending_bytes() > MOST_PENDING_BYTES {
-                fold.discard();
-            }
-            drop(fold);
-            self.announce(tail.cursor().position, head_at_start);
-            unsaved_events += records.iter().map(|(record, _)| record.events.len()).sum::<usize>();
-            if unsaved_events >= SNAPSHOT_EVENTS && Instant::now() >= next_snapshot {
+            let enough = if count == 0 { SNAPSHOT_EVENTS_IN_A_LULL } else { SNAPSHOT_EVENTS };
+            if unsaved_events >= enough && Instant::now() >= next_snapshot {
                 (unsaved_events, next_snapshot) = (0, Instant::now() + self.save_snapshot() * (SNAPSHOT_SPACING + 1));
             }
-            if records.len() < CHUNK {
-                drop(records);
+            if (1..CHUNK).contains(&count) {
                 self.pace.pause_reading();
             }
         }
-        Ok(())
+    }
+
+    fn apply(&self, records: Vec<(Record, Hash)>, cursor: Cursor) {
+        let mut fold = self.fold_mut();
+        fold.apply(&records, cursor);
+        if fold.pending_bytes() > MOST_PENDING_BYTES {
+            fold.discard();
+        }
     }
 
     /// Tries until the log answers. None once the follower is stopped.

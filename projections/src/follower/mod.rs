@@ -155,10 +155,10 @@ impl Views {
         self.progress_when(|progress| progress.folded > position).await.folded
     }
 
-    /// Sets the gauges that `/metrics` shows.
-    pub fn publish_gauges(&self) {
-        let progress = self.progress();
-        self.with_cell(|cell| gauges::publish(cell, &progress));
+    /// The gauges of the cell and the views, in Prometheus's text format. It blocks.
+    pub fn gauges(&self) -> String {
+        let stored = self.position();
+        self.with_cell(|cell| gauges::text(cell, stored))
     }
 
     pub(crate) fn progress(&self) -> Progress {

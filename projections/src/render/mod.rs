@@ -3,9 +3,9 @@
 mod job;
 mod node;
 
-pub(crate) use job::{ended_life, job_name};
+pub(crate) use job::{ended_life, parts};
 
-use berth_domain::{Cell, Name, Position, Subject, lease::LeaseStatus};
+use berth_domain::{Cell, Name, Position, Subject, job::Job, lease::LeaseStatus};
 use serde::Serialize;
 
 use crate::{
@@ -25,8 +25,8 @@ pub fn render_all(cell: &Cell) -> Vec<Row> {
 
 pub(crate) fn of_kind(cell: &Cell, kind: &str) -> Vec<Row> {
     let subjects = match kind {
-        kind::JOB => return job::loaded(cell).map(|job| job::job(cell, job)).collect(),
-        kind::ALLOCATION | kind::DEPLOYMENT => job::parts(cell),
+        kind::JOB => return cell.jobs().iter().map(|job| job_row(cell, job)).collect(),
+        kind::ALLOCATION | kind::DEPLOYMENT => cell.jobs().all().flat_map(parts).collect(),
         kind::NODE => cell.nodes().iter().map(|node| Subject::Node(node.name.clone())).collect(),
         kind::TOKEN => cell.access().tokens().map(|token| Subject::Token(token.id)).collect(),
         kind::VARIABLE => cell.access().variables().map(|variable| Subject::Variable(variable.name.clone())).collect(),
@@ -37,10 +37,16 @@ pub(crate) fn of_kind(cell: &Cell, kind: &str) -> Vec<Row> {
 }
 
 pub(crate) fn job_change(cell: &Cell, name: &Name) -> Change {
-    match cell.jobs().named(name) {
-        Some(job) => Change::Put(job::job(cell, job)),
+    match cell.jobs().named(name).filter(|job| job.name == *name) {
+        Some(job) => Change::Put(job_row(cell, job)),
         None => Change::Delete { kind: kind::JOB, id: name.to_string() },
     }
+}
+
+fn job_row(cell: &Cell, job: &Job) -> Row {
+    let job = job::job(cell, job);
+    let row = Row::new((kind::JOB, job.name.to_string()), &job).in_state(job.state);
+    Row { owner: job.parent.as_ref().map(Name::to_string), ..row }
 }
 
 /// None for jobs, which go by their names, and for operations, which are part of them.
@@ -68,12 +74,14 @@ fn row(cell: &Cell, subject: &Subject) -> Option<Row> {
     Some(match subject {
         Subject::Job(_) | Subject::Operation(..) => return None,
         Subject::Allocation(job, id) => {
-            let allocation = job::allocation(job::get(cell, *job)?, *id)?;
-            Row::new(key, &allocation).owned_by(job).placed(&allocation.node).in_state(&allocation.status)
+            let job = cell.jobs().get(*job)?;
+            let allocation = job::allocation(job, job.allocation(*id)?);
+            Row::new(key, &allocation).owned_by(job.incarnation).placed(&allocation.node).in_state(&allocation.status)
         }
         Subject::Deployment(job, id) => {
-            let deployment = job::deployment(job::get(cell, *job)?, *id)?;
-            Row::new(key, &deployment).owned_by(job).in_state(&deployment.status)
+            let job = cell.jobs().get(*job)?;
+            let deployment = job::deployment(job, job.deployment(*id)?);
+            Row::new(key, &deployment).owned_by(job.incarnation).in_state(&deployment.status)
         }
         Subject::Node(name) => {
             let node = node::node(cell, cell.nodes().get(name)?);

@@ -2,31 +2,45 @@
 
 mod dependencies;
 mod problems;
+mod waits;
 
-use berth_domain::{Cell, IncarnationId, Name, Refusal, lease::LeaseState, protocol::ServiceInstance, why::Why};
+use berth_domain::{
+    Cell, IncarnationId,
+    job::Version,
+    lease::{LeaseState, LeaseStatus},
+    protocol::ServiceInstance,
+};
 pub use dependencies::dependencies;
 pub use problems::problems;
+pub use waits::waits;
 
-use crate::rows::{LiveLease, PoolDetail, VersionRow};
+use crate::{
+    memory::holds_text,
+    rows::{LiveLease, PoolDetail, VersionRow},
+};
 
-/// The job with this name, or the one that alone begins with it.
-pub fn job_name(cell: &Cell, prefix: &str) -> Result<Name, Refusal> {
-    cell.jobs().by_prefix(prefix).map(|_| prefix.into())
+/// The names of the jobs that hold this text, with ASCII letters in either case.
+pub fn job_names_holding(cell: &Cell, text: &str) -> Vec<String> {
+    cell.jobs().iter().filter(|job| holds_text(&job.name, text)).map(|job| job.name.to_string()).collect()
 }
 
 /// Newest first.
-pub fn versions(_: &Cell, _: IncarnationId) -> Vec<VersionRow> {
-    Vec::new()
+pub fn versions(cell: &Cell, job: IncarnationId) -> Vec<VersionRow> {
+    let row = |kept: &Version| VersionRow {
+        version: kept.number,
+        stable: kept.stable,
+        submitted_at: kept.submitted_at,
+        spec: kept.spec.clone(),
+    };
+    cell.jobs().get(job).into_iter().flat_map(|job| job.versions().iter().rev()).map(row).collect()
 }
 
 /// The healthy instances of one service, or of all.
-pub fn services(_: &Cell, _: Option<&str>) -> Vec<ServiceInstance> {
-    Vec::new()
-}
-
-/// All that waits, and what it waits for.
-pub fn waits(_: &Cell) -> Why {
-    Why { steps: Vec::new(), truncated: false }
+pub fn services(cell: &Cell, name: Option<&str>) -> Vec<ServiceInstance> {
+    match name {
+        Some(name) => cell.catalogue(name),
+        None => cell.service_names().flat_map(|name| cell.catalogue(name)).collect(),
+    }
 }
 
 pub fn pool(cell: &Cell, name: &str) -> Option<PoolDetail> {
@@ -37,13 +51,9 @@ pub fn pool(cell: &Cell, name: &str) -> Option<PoolDetail> {
 /// The holders, and then the queue in order.
 pub fn live_leases(cell: &Cell, pool: &str) -> Vec<LiveLease> {
     let mut places = 1..;
-    let placed = |lease: berth_domain::lease::LeaseStatus| LiveLease {
+    let placed = |lease: LeaseStatus| LiveLease {
         place: if lease.state == LeaseState::Queued { places.next() } else { None },
         lease,
     };
     cell.pools().leases_of(pool).map(placed).collect()
-}
-
-pub fn job_names_holding(_: &Cell, _: &str) -> Vec<String> {
-    Vec::new()
 }

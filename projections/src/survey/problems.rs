@@ -1,7 +1,74 @@
-use berth_domain::Cell;
+//! What is failing or stuck.
+
+use std::collections::HashSet;
+
+use berth_domain::{
+    Cell,
+    job::Job,
+    lease::{Failure, FailureKind, PoolStatus},
+    node::Node,
+};
 
 use crate::rows::ProblemRow;
 
-pub fn problems(_: &Cell) -> Vec<ProblemRow> {
-    Vec::new()
+/// The worst first.
+const CONDITIONS: [&str; 6] = ["deadlock", "failed", "degraded", "down", "stalled", "blocked"];
+
+/// The worst first. Of those in one condition, jobs come by name and a pool's newest failure first.
+pub fn problems(cell: &Cell) -> Vec<ProblemRow> {
+    let mut problems: Vec<_> = cell.jobs().iter().flat_map(of_job).collect();
+    problems.extend(cell.nodes().iter().filter_map(of_node));
+    let pools = cell.pools().pool_names().filter_map(|name| cell.pools().pool_status(name));
+    // A failure that concerns several pools is kept by each.
+    let mut seen = HashSet::new();
+    problems.extend(pools.flat_map(of_pool).filter(|it| seen.insert((it.name.clone(), it.reason.clone()))));
+    problems.sort_by_key(|problem| CONDITIONS.iter().position(|condition| *condition == problem.condition));
+    problems
+}
+
+fn of_job(job: &Job) -> impl Iterator<Item = ProblemRow> {
+    let failed = job.failure.clone().map(|failure| dismissible(problem("job", &job.name, "failed", failure)));
+    let blocked =
+        job.summary().into_iter().filter_map(|group| Some(format!("group {}: {}", group.name, group.blocked?)));
+    let blocked = blocked.reduce(|all, next| format!("{all}\n{next}"));
+    failed.into_iter().chain(blocked.map(|reason| problem("job", &job.name, "blocked", reason)))
+}
+
+fn of_node(node: &Node) -> Option<ProblemRow> {
+    let (name, since) = (&node.name, node.down_since?);
+    let reason =
+        format!("it has been silent since {since}; start its agent, or forget it with `berth node remove {name}`");
+    Some(problem("node", name, "down", reason))
+}
+
+fn of_pool(pool: PoolStatus) -> impl Iterator<Item = ProblemRow> {
+    let degraded = pool.degraded.map(|cause| problem("pool", &pool.name, "degraded", cause));
+    let failures = pool.failures.into_iter().rev().map(move |Failure { kind, message, holder, resource, .. }| {
+        let (of, name) = match (&holder, &resource) {
+            (Some(holder), _) => ("holder", holder),
+            (None, Some(resource)) => ("resource", resource),
+            (None, None) => ("pool", &pool.name),
+        };
+        let condition = match kind {
+            FailureKind::Deadlock => "deadlock",
+            FailureKind::Stall => "stalled",
+            FailureKind::Lease | FailureKind::Hook => "failed",
+        };
+        dismissible(problem(of, name, condition, message))
+    });
+    degraded.into_iter().chain(failures)
+}
+
+fn problem(kind: &str, name: &str, condition: &str, reason: String) -> ProblemRow {
+    ProblemRow {
+        kind: kind.to_owned(),
+        name: name.to_owned(),
+        condition: condition.to_owned(),
+        reason,
+        dismissible: false,
+    }
+}
+
+fn dismissible(problem: ProblemRow) -> ProblemRow {
+    ProblemRow { dismissible: true, ..problem }
 }
