@@ -38,7 +38,7 @@ impl News {
                     }
                 }
             }
-            self.lookups |= matches!(event, Event::Job(_, event) if event.changes_catalogue());
+            self.lookups |= event.changes_catalogue();
         }
     }
 }
