@@ -42,7 +42,7 @@ pub struct Settings {
     pub task_env: Variables,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct HostVolume {
     pub path: PathBuf,
     pub read_only: bool,
