@@ -10,6 +10,7 @@ mod context;
 mod error;
 mod explanation;
 mod files;
+mod interrupt;
 mod job;
 mod local;
 mod server;

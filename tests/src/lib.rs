@@ -10,6 +10,7 @@
 mod engine;
 mod http;
 mod jobs;
+mod network;
 mod process;
 mod sandbox;
 mod server;
@@ -19,6 +20,7 @@ mod wait;
 pub use engine::Engine;
 pub use http::{Answer, Api, http_client};
 pub use jobs::{allocations, batch, job_file, pids, service};
+pub use network::in_own_network;
 pub use process::{Process, Ran, is_alive, signal};
 pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, binary, free_port, repository};

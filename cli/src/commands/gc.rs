@@ -8,6 +8,8 @@ use crate::{context::Context, error::Result};
 ///
 /// The log keeps it all. berth never needs this in order to place anything.
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  berth gc")]
 pub(crate) struct Args {}
 
 pub(crate) fn run(Args {}: Args, context: &Context) -> Result {

@@ -25,8 +25,8 @@ use crate::{
 
 /// Print what a job's tasks have written, from any node
 ///
-/// It covers every allocation that the job keeps, oldest first. In a pipe the bytes are as the tasks wrote them.
-/// With both --follow and --json, each line is a JSON document.
+/// It covers every allocation that the job or its children keep, oldest first. In a pipe the bytes are as the tasks
+/// wrote them. With both --follow and --json, each line is a JSON document.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   berth logs web
@@ -83,7 +83,7 @@ struct Format {
 
 pub(crate) fn run(args: Args, context: &Context) -> Result {
     let client = context.client()?;
-    let mut status = lookup::by_prefix(&client, &args.job)?;
+    let mut status = lookup::with_children(&client, lookup::by_prefix(&client, &args.job)?)?;
     if let Some(task) = &args.task {
         lookup::check_task(&client, &status.job.name, task)?;
     }
@@ -103,10 +103,7 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
         return follow(&client, &args, &status, tails);
     }
     if sources.is_empty() && !context.json {
-        let name = &status.job.name;
-        let hint =
-            if status.job.periodic || status.job.parameterized { "ask for one of its children" } else { "see `berth why`" };
-        note!("{name} has no task that could have written anything; {hint}");
+        note!("{0} has no task that could have written anything; see `berth why {0}`", status.job.name);
     }
     let mut lines = Vec::new();
     let reads = sources.iter().map(|source| match format {
@@ -130,14 +127,16 @@ fn follow(client: &Client, args: &Args, first: &JobStatus, mut tails: Tails) -> 
     Source::all_of(first).into_iter().for_each(|source| tails.add(source));
     client.on_change(|| {
         let mut jobs = lookup::named(client, std::slice::from_ref(&first.job.name))?;
-        let Some(mut status) = jobs.pop().filter(|status| status.job.incarnation == first.job.incarnation) else {
+        let Some(status) = jobs.pop().filter(|status| status.job.incarnation == first.job.incarnation) else {
             return Ok(Some(()));
         };
+        let mut status = lookup::with_children(client, status)?;
         if lookup::narrow(&mut status, args.alloc.as_deref(), args.task.as_deref()).is_err() {
             return Ok(Some(()));
         }
         Source::all_of(&status).into_iter().for_each(|source| tails.add(source));
-        let is_over = lookup::is_at_rest(&status) || args.alloc.is_some() && !status.allocations.iter().any(lookup::is_live);
+        let is_over =
+            lookup::is_at_rest(&status) || args.alloc.is_some() && !status.allocations.iter().any(lookup::is_live);
         Ok(is_over.then_some(()))
     })?;
     tails.finish();

@@ -12,12 +12,14 @@ mod enqueue;
 mod exec;
 mod gc;
 mod graph;
+mod history;
 mod launch;
 mod lease;
 mod load;
 mod logs;
 mod man;
 mod node;
+mod plan;
 mod pool;
 mod purge;
 mod replay;
@@ -29,6 +31,7 @@ mod service;
 mod status;
 mod token;
 mod ui;
+mod up;
 mod validate;
 mod var;
 mod wait;
@@ -63,11 +66,13 @@ pub(crate) struct Cli {
 /// A command's help is the doc comment of its `Args`, unless several share them.
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Up(Box<up::Args>),
     Serve(Box<serve::Args>),
     Agent(Box<agent::Args>),
     Run(run::Args),
     Load(load::Args),
     Validate(validate::Args),
+    Plan(plan::Args),
     /// Start jobs and what they need, and wait for the result
     #[command(after_help = "Examples:\n  berth start web\n  berth start rescue.target --mode isolate")]
     Start(enqueue::Args),
@@ -91,6 +96,7 @@ pub(crate) enum Command {
     Graph(graph::Args),
     Dismiss(dismiss::Args),
     Exec(exec::Args),
+    History(history::Args),
     Revert(revert::Args),
     Scale(scale::Args),
     Deployment(deployment::Args),
@@ -115,11 +121,13 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, context: &Context) -> Result {
         match self {
+            Self::Up(args) => up::run(*args, context),
             Self::Serve(args) => serve::run(*args, context),
             Self::Agent(args) => agent::run(*args, context),
             Self::Run(args) => run::run(args, context),
             Self::Load(args) => load::run(args, context),
             Self::Validate(args) => validate::run(args, context),
+            Self::Plan(args) => plan::run(args, context),
             Self::Start(args) => enqueue::run("EnqueueStart", args, context),
             Self::Stop(args) => enqueue::stop(args, context),
             Self::Restart(args) => enqueue::run("EnqueueRestart", args, context),
@@ -133,6 +141,7 @@ impl Command {
             Self::Graph(args) => graph::run(args, context),
             Self::Dismiss(args) => dismiss::run(args, context),
             Self::Exec(args) => exec::run(args, context),
+            Self::History(args) => history::run(args, context),
             Self::Revert(args) => revert::run(args, context),
             Self::Scale(args) => scale::run(args, context),
             Self::Deployment(args) => deployment::run(args, context),

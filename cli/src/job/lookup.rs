@@ -1,9 +1,9 @@
 //! Finding jobs by name.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use berth_domain::{Name, job::ActiveState, spec::JobSpec};
-use berth_projections::rows::{AllocationRow, JobStatus, Status, VersionRow};
+use berth_projections::rows::{AllocationRow, JobRow, JobStatus, Status, VersionRow};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -45,8 +45,26 @@ pub(crate) fn named(client: &Client, names: &[Name]) -> Result<Vec<JobStatus>> {
             }
         }
     }
+    let names: HashSet<_> = names.iter().collect();
     jobs.retain(|status| names.contains(&status.job.name));
     Ok(jobs)
+}
+
+/// The jobs that a periodic or parameterized job has launched, oldest first. Any other job has none.
+pub(crate) fn children(client: &Client, parent: &JobRow, at: Option<&str>) -> Result<Vec<JobRow>> {
+    if !parent.periodic && !parent.parameterized {
+        return Ok(Vec::new());
+    }
+    let mut children: Vec<JobRow> = client.list("jobs", &[("parent", json!(parent.name)), ("at", json!(at))])?;
+    children.sort_by_key(|child| child.submitted_at);
+    Ok(children)
+}
+
+/// Gives a parent, which runs nothing itself, the allocations of its children.
+pub(crate) fn with_children(client: &Client, mut status: JobStatus) -> Result<JobStatus> {
+    let names: Vec<Name> = children(client, &status.job, None)?.into_iter().map(|child| child.name).collect();
+    status.allocations.extend(named(client, &names)?.into_iter().flat_map(|child| child.allocations));
+    Ok(status)
 }
 
 /// Sends a command about a job, and suggests another name if there is no such job.

@@ -26,9 +26,9 @@ pub(crate) struct Narrator {
 }
 
 impl Narrator {
-    /// Tells only of failures and waits.
-    pub(crate) fn brief() -> Self {
-        Self { is_brief: true, ..Self::default() }
+    /// Tells only of failures and waits, and nothing of the `earlier` allocations that have ended.
+    pub(crate) fn brief(earlier: &[AllocationRow]) -> Self {
+        Self { is_brief: true, history: Some(ended(earlier)), ..Self::default() }
     }
 
     /// The lines for what has changed since the last call.
@@ -50,8 +50,7 @@ impl Narrator {
     }
 
     fn allocation_news(&mut self, status: &JobStatus) -> Vec<String> {
-        let ended = status.allocations.iter().filter(|allocation| !is_live(allocation));
-        let history = self.history.get_or_insert_with(|| ended.map(|allocation| allocation.id).collect());
+        let history = self.history.get_or_insert_with(|| ended(&status.allocations));
         let mut allocations: Vec<_> = status.allocations.iter().filter(|row| !history.contains(&row.id)).collect();
         allocations.sort_by_key(|allocation| (allocation.created_at, &allocation.group, allocation.index));
         let mut topics = Vec::new();
@@ -72,7 +71,8 @@ impl Narrator {
     }
 
     fn deployment_news(&mut self, job: &JobRow) -> Vec<String> {
-        let Some(deployment) = job.deployment.as_ref().filter(|newest| newest.status == "running" && !self.is_brief) else {
+        let Some(deployment) = job.deployment.as_ref().filter(|newest| newest.status == "running" && !self.is_brief)
+        else {
             return Vec::new();
         };
         let mut lines = Vec::new();
@@ -104,6 +104,10 @@ impl Narrator {
     fn is_news(&mut self, topic: String, now: &str) -> bool {
         self.told.insert(topic, now.to_owned()).is_none_or(|before| before != now)
     }
+}
+
+fn ended(allocations: &[AllocationRow]) -> HashSet<AllocationId> {
+    allocations.iter().filter(|allocation| !is_live(allocation)).map(|allocation| allocation.id).collect()
 }
 
 /// A topic and a line for each task that is not running yet, or not again: it may be pulling, or about to restart.

@@ -2,18 +2,22 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use berth_domain::spec::{DependencyKind, JobSpec};
+use berth_domain::{
+    Name,
+    spec::{Dependency, DependencyKind},
+};
 
 /// Indexes into `jobs`, each after those that it is ordered after, and otherwise as given.
 ///
 /// `After=` only orders operations that are queued together, so the earlier job's start has to be queued first.
 /// The jobs in a cycle come last, and the server judges it.
-pub(super) fn start_order(jobs: &[&JobSpec]) -> Vec<usize> {
-    let indexes: HashMap<_, _> = jobs.iter().enumerate().map(|(index, job)| (&job.name, index)).collect();
+pub(crate) fn start_order<'a>(jobs: impl Iterator<Item = (&'a Name, &'a [Dependency])>) -> Vec<usize> {
+    let jobs: Vec<_> = jobs.collect();
+    let indexes: HashMap<_, _> = jobs.iter().enumerate().map(|(index, (name, _))| (*name, index)).collect();
     let mut followers = vec![Vec::new(); jobs.len()];
     let mut leaders_left = vec![0_usize; jobs.len()];
-    for (index, job) in jobs.iter().enumerate() {
-        for dependency in &job.supervision.dependencies {
+    for (index, (_, dependencies)) in jobs.iter().enumerate() {
+        for dependency in *dependencies {
             let (leader, follower) = match (dependency.kind, indexes.get(&dependency.job)) {
                 (DependencyKind::After, Some(&other)) => (other, index),
                 (DependencyKind::Before, Some(&other)) => (index, other),

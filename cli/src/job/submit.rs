@@ -86,7 +86,7 @@ impl Submission {
     }
 
     /// In the order in which to start them. A job that came with a folder is left to the others there if it is
-    /// their `OnFailure=`, or refuses to be started by hand.
+    /// their `OnFailure=`, refuses to be started by hand, or is an instance that they name.
     pub(crate) fn jobs_to_start(&self) -> Vec<&JobSpec> {
         let mut jobs = self.jobs();
         let dependencies = jobs.iter().flat_map(|job| &job.supervision.dependencies);
@@ -95,15 +95,27 @@ impl Submission {
         let was_named = |document: &&Document| self.paths.iter().any(|path| path == Path::new(&document.file));
         let named: HashSet<_> =
             self.documents.iter().filter(was_named).flat_map(|document| &document.jobs).map(|job| &job.name).collect();
+        let implied: HashSet<_> = self
+            .documents
+            .iter()
+            .filter(|document| document.implied)
+            .flat_map(|document| &document.jobs)
+            .map(|job| &job.name)
+            .collect();
+        jobs.retain(|job| !implied.contains(&job.name));
         jobs.retain(|job| {
             named.contains(&job.name) || !(handlers.contains(&job.name) || job.supervision.refuse_manual_start)
         });
-        order::start_order(&jobs).into_iter().map(|index| jobs[index]).collect()
+        let order = order::start_order(jobs.iter().map(|job| (&job.name, job.supervision.dependencies.as_slice())));
+        order.into_iter().map(|index| jobs[index]).collect()
     }
 
     pub(crate) fn apply_pools(&self, client: &Client, context: &Context) -> Result {
-        for pool in self.documents.iter().flat_map(|document| &document.pools) {
-            client.command::<Value>("ApplyPool", &json!({"spec": pool}))?;
+        let pools: Vec<_> = self.documents.iter().flat_map(|document| &document.pools).collect();
+        if !pools.is_empty() {
+            client.command::<Value>("ApplyPool", &json!({"specs": pools}))?;
+        }
+        for pool in pools {
             context.progress(format!("{}: applied the pool", Tone::Strong.paint(&pool.name)));
         }
         Ok(())

@@ -12,7 +12,7 @@ use berth_domain::{
     AllocationId, Name, Timestamp,
     protocol::{OutputLine, OutputQuery, OutputStream, TaskStatus},
 };
-use berth_projections::rows::{AllocationRow, JobStatus};
+use berth_projections::rows::{AllocationRow, JobRow, JobStatus};
 use reqwest::blocking::Response;
 use serde_json::{Value, json};
 
@@ -29,8 +29,9 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 pub(crate) struct Source {
     pub(crate) job: Name,
     pub(crate) allocation: AllocationId,
-    pub(crate) index: u32,
     pub(crate) task: Name,
+    /// The job's name, and as much more as tells its tasks apart: `shop.web[1].proxy`.
+    pub(crate) label: String,
     pub(crate) is_live: bool,
 }
 
@@ -43,7 +44,7 @@ impl Source {
         let source = |row: &AllocationRow, task: &Name| Self {
             job: row.job.clone(),
             allocation: row.id,
-            index: row.index,
+            label: label(&status.job, row, task),
             task: task.clone(),
             is_live: is_live(row),
         };
@@ -123,6 +124,17 @@ impl Source {
     pub(crate) fn warn_of(&self, error: &Error) {
         caution!("no output of task {} in allocation {}: {error}", self.task, self.allocation.short());
     }
+}
+
+fn label(job: &JobRow, row: &AllocationRow, task: &str) -> String {
+    let has_copies = row.index > 0 || job.groups.iter().any(|group| group.name == row.group && group.desired > 1);
+    let parts = [
+        (true, job.name.to_string()),
+        (job.groups.len() > 1, format!(".{}", row.group)),
+        (has_copies, format!("[{}]", row.index)),
+        (row.tasks.len() > 1, format!(".{task}")),
+    ];
+    parts.into_iter().filter_map(|(is_needed, part)| is_needed.then_some(part)).collect()
 }
 
 pub(crate) fn cut_off(cause: std::io::Error) -> Error {

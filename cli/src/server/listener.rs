@@ -75,6 +75,12 @@ pub(super) struct Serving {
 }
 
 impl ListenArgs {
+    pub(super) fn leave_default_if_taken(&mut self) {
+        if self.listen == DEFAULT_LISTEN && std::net::TcpListener::bind(DEFAULT_LISTEN).is_err() {
+            self.listen = SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).to_string();
+        }
+    }
+
     pub(super) async fn check(self) -> Result<Endpoint> {
         let Self { listen, tls_cert, tls_key, plain_http, url } = self;
         let unusable = |cause| Error::usage(format!("--listen {listen}: {cause}; write one like {DEFAULT_LISTEN}"));

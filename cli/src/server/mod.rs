@@ -143,14 +143,27 @@ pub(crate) fn start(args: Args, context: &Context, task_env: Variables) -> Resul
     Ok(Running { listening, url, token, parts, serving, runtime, _lock: lock })
 }
 
+impl Args {
+    /// For a server that clients find by its folder: another program may have the default port.
+    pub(crate) fn on_any_port_if_taken(mut self) -> Self {
+        self.listen.leave_default_if_taken();
+        self
+    }
+}
+
 impl Running {
     /// Blocks until SIGINT or SIGTERM, or fails if the server cannot go on. `begin` runs once both are caught.
     pub(crate) fn wait(&self, begin: impl FnOnce()) -> Result {
         let interrupted = process::catch_interrupts(&self.runtime)?;
         begin();
+        self.until(interrupted)
+    }
+
+    /// Blocks until the future resolves, or fails if the server cannot go on.
+    pub(crate) fn until<T>(&self, end: impl Future<Output = T>) -> Result<T> {
         self.runtime.block_on(async {
             tokio::select! {
-                () = interrupted => Ok(()),
+                outcome = end => Ok(outcome),
                 fault = self.parts.fault() => Err(fault),
             }
         })

@@ -11,12 +11,12 @@ use crate::{
     output::{self, Table, Tone, time},
 };
 
-const MOST_ALLOCATIONS: usize = 25;
+const MOST_ROWS: usize = 25;
 /// The allocations whose tasks are shown, and the events of each task.
 const MOST_DETAILED: usize = 3;
 const MOST_EVENTS: usize = 5;
 
-pub(super) fn print(status: &JobStatus, now: Timestamp, all: bool) {
+pub(super) fn print(status: &JobStatus, children: &[JobRow], now: Timestamp, all: bool) {
     let JobStatus { job, allocations } = status;
     print_fields(job, now);
     print_operations(job);
@@ -26,9 +26,10 @@ pub(super) fn print(status: &JobStatus, now: Timestamp, all: bool) {
         describe::print_deployment(deployment, now);
     }
     let most = |usual| if all { usize::MAX } else { usual };
+    print_children(children, most(MOST_ROWS), now);
     let mut allocations: Vec<_> = allocations.iter().collect();
     allocations.sort_by_key(|row| (!is_live(row), Reverse(row.created_at), &row.group, row.index));
-    print_allocations(&allocations, most(MOST_ALLOCATIONS), now);
+    print_allocations(&allocations, most(MOST_ROWS), now);
     // The latest failure is what a reader looks for, even under many that run.
     if let Some(failed) = allocations.iter().position(|row| row.status == "failed").filter(|at| *at >= MOST_DETAILED) {
         allocations.swap(MOST_DETAILED - 1, failed);
@@ -123,8 +124,26 @@ fn print_allocations(allocations: &[&AllocationRow], most: usize, now: Timestamp
         ]);
     }
     table.print();
-    if allocations.len() > most {
-        say!("{}", Tone::Faint.paint(format!("… and {} more; --all lists them", allocations.len() - most)));
+    print_left_out(allocations.len(), most);
+}
+
+fn print_children(children: &[JobRow], most: usize, now: Timestamp) {
+    if children.is_empty() {
+        return;
+    }
+    output::heading("Children");
+    let mut table = Table::new(&["NAME", "STATE", "LAUNCHED", "END"]);
+    for child in children.iter().rev().take(most) {
+        let end = child.end.as_ref().map(|end| end.message.clone()).unwrap_or_default();
+        table.row(&[child.name.to_string(), Tone::state(child.state), time::relative(child.submitted_at, now), end]);
+    }
+    table.print();
+    print_left_out(children.len(), most);
+}
+
+fn print_left_out(count: usize, most: usize) {
+    if count > most {
+        say!("{}", Tone::Faint.paint(format!("… and {} more; --all lists them", count - most)));
     }
 }
 

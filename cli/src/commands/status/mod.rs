@@ -4,7 +4,7 @@ mod job;
 mod overview;
 
 use berth_domain::Timestamp;
-use berth_projections::rows::RecordRow;
+use berth_projections::rows::{JobStatus, RecordRow};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -50,7 +50,10 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     }
     let now = at.map_or_else(|| Ok(time::now()), |at| announce_moment(&client, at))?;
     match name {
-        Some(_) => job::print(&decode(&document)?, now, args.all),
+        Some(_) => {
+            let status: JobStatus = decode(&document)?;
+            job::print(&status, &lookup::children(&client, &status.job, at)?, now, args.all);
+        }
         None => overview::print(&decode(&document)?, &client.list("problems", &[("at", json!(at))])?, now),
     }
     Ok(())
