@@ -15,11 +15,14 @@
 mod node;
 mod specs;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use berth_domain::{
     Actor, AllocationId, Cell, Command, Hash, Ids, Input, Living, Name, Record, Refusal, Role, Span, Timestamp,
-    job::{Job, JobRequest},
+    job::{Job, JobRequest, NamedJob},
     node::NodeRequest,
     operation::{JobQueue, OperationRequest, Verb, shown_state},
     protocol::{End, HookOrder, HookReport},
@@ -229,8 +232,7 @@ impl Rig {
 
     #[track_caller]
     pub fn purge(&mut self, job: &str) {
-        self.send(Command::Job(JobRequest::Purge(berth_domain::job::NamedJob { job: job.into() })))
-            .expect("the job is there");
+        self.send(Command::Job(JobRequest::Purge(NamedJob { job: job.into() }))).expect("the job is there");
     }
 
     pub fn enqueue(&mut self, verb: Verb, job: &str, mode: JobMode) -> Result<Value, Refusal> {
@@ -306,4 +308,15 @@ impl Rig {
 
 pub fn register(spec: JobSpec, start: bool) -> Command {
     Command::Job(JobRequest::Run { spec: spec.into(), start, check_version: None })
+}
+
+/// Those in `BERTH_SEEDS`, which is a seed or `FIRST..END`, or else the usual ones. Each is printed as it begins, so
+/// the last line that a failed test shows is its seed.
+pub fn seeds(usual: Range<u64>) -> impl Iterator<Item = u64> {
+    let number = |text: &str| text.parse::<u64>().expect("BERTH_SEEDS is a seed or FIRST..END");
+    let chosen = std::env::var("BERTH_SEEDS").map_or(usual, |text| match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    });
+    chosen.inspect(|seed| println!("BERTH_SEEDS={seed}"))
 }

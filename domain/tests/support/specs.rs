@@ -21,14 +21,14 @@ pub fn unit(name: &str, dependencies: &[(DependencyKind, &str)]) -> JobSpec {
     let command = vec![ExecCommand { argv: vec![program.clone()], program, ..ExecCommand::default() }];
     let daemon = Daemon { start: command.clone(), reload: command.clone(), stop: command, ..Daemon::default() };
     let mut spec = JobSpec { groups: service(name).groups, ..target(name, dependencies) };
-    spec.supervision.singleton = true;
     let task = &mut spec.groups[0].tasks[0];
     (task.cpu, task.memory, task.daemon) = (0, 0, Some(Box::new(daemon)));
     spec
 }
 
 pub fn oneshot(name: &str, remains: bool, dependencies: &[(DependencyKind, &str)]) -> JobSpec {
-    let mut spec = unit(name, dependencies);
+    let kind = if remains { JobKind::Service } else { JobKind::Batch };
+    let mut spec = JobSpec { kind, ..unit(name, dependencies) };
     let daemon = spec.groups[0].tasks[0].daemon.as_mut().expect("a unit has a daemon");
     (daemon.kind, daemon.remain_after_exit) = (DaemonKind::Oneshot, remains);
     spec
@@ -37,6 +37,6 @@ pub fn oneshot(name: &str, remains: bool, dependencies: &[(DependencyKind, &str)
 /// It runs nothing.
 pub fn target(name: &str, dependencies: &[(DependencyKind, &str)]) -> JobSpec {
     let dependencies = dependencies.iter().map(|&(kind, job)| Dependency { kind, job: job.into() }).collect();
-    let supervision = Supervision { dependencies, allow_isolate: true, ..Supervision::default() };
+    let supervision = Supervision { singleton: true, dependencies, allow_isolate: true, ..Supervision::default() };
     JobSpec { name: name.into(), supervision, ..JobSpec::default() }
 }
