@@ -87,11 +87,7 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
         );
     }
     if let Some((time, failed)) = tally.retries.first() {
-        finding.add(
-            format!("an allocation of group {name} has ended, and is due to be replaced at {time}"),
-            None,
-            [subject(failed)],
-        );
+        finding.add(format!("the next attempt for group {name} is due at {time}"), None, [subject(failed)]);
     }
     if !tally.given_up.is_empty() {
         let summary = format!("allocations of group {name} that failed and are not replaced: {}", tally.given_up.len());

@@ -3,6 +3,7 @@
 use crate::{
     AllocationId, DeploymentId, Name, Refusal, Timestamp,
     job::{Allocation, DeploymentStatus, Job, JobEvent, Placement, StopReason, shape, tally::Tally},
+    protocol::Phase,
 };
 
 impl Allocation {
@@ -68,7 +69,12 @@ impl Job {
     fn shed(&self, group: &Name, tally: &Tally, room: usize) -> Vec<JobEvent> {
         match self.spec().group(group) {
             _ if self.purged => self.evict(tally.placed(), StopReason::Purged, room),
-            _ if !self.is_up() => self.evict(tally.placed(), StopReason::Stopped, room),
+            _ if !self.is_up() => {
+                // A singleton that goes down by itself keeps its own end, which decides whether it is restarted.
+                let needs_telling =
+                    |id: &_| !self.is_singleton() || self.allocations[id].report.phase < Phase::Stopping;
+                self.evict(tally.placed().filter(needs_telling), StopReason::Stopped, room)
+            }
             // It takes a new version at its next start, unless that has nothing to run.
             Some(_) | None if self.is_singleton() && !self.spec().groups.is_empty() => Vec::new(),
             Some(group) if group.count > 0 => {

@@ -110,8 +110,8 @@ fn sweep(step: &mut Step, id: IncarnationId) {
     let width = if job.spec().kind.runs_on_every_node() { step.cell.nodes.iter().len() } else { 1 };
     let keep = ENDED_KEPT + width * job.spec().groups.iter().map(|group| group.count as usize).sum::<usize>();
     while step.cell.jobs.get(id).is_some() && run(step, id, JobCommand::Sweep { keep, collect_until, now: step.now }) {
-        if step.room() == 0 {
-            break;
+        if step.room() == 0 && step.cell.jobs.get(id).is_some() {
+            return;
         }
     }
     let scheduler = &mut step.cell.scratch.scheduler;
