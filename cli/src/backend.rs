@@ -35,16 +35,16 @@ const CELL_NAME_BYTES: usize = 50;
 #[command(next_help_heading = "Storage", about = None, long_about = None)]
 pub(crate) struct LogArgs {
     /// The server's folder. A server's default is ~/.local/state/berth
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR")]
     pub(crate) data: Option<PathBuf>,
     /// The log is in Kafka, not in SQLite: host:port, separated by commas
-    #[arg(long, value_name = "BROKERS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, global = true, value_name = "BROKERS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) kafka: Option<String>,
     /// TLS and SASL settings for Kafka, as librdkafka's key=value lines
-    #[arg(long, value_name = "FILE", requires = "kafka")]
+    #[arg(long, global = true, value_name = "FILE", requires = "kafka")]
     pub(crate) kafka_config: Option<PathBuf>,
     /// Keeps apart the cells that share a Kafka or a Postgres [default: default]
-    #[arg(long, value_name = "NAME", value_parser = parse_cell_name)]
+    #[arg(long, global = true, value_name = "NAME", value_parser = parse_cell_name)]
     pub(crate) cell: Option<String>,
 }
 
@@ -80,14 +80,6 @@ pub(crate) struct Backend {
 }
 
 impl BackendArgs {
-    /// SQLite in this folder, or in the default one.
-    pub(crate) fn embedded(data: Option<PathBuf>) -> Self {
-        Self {
-            storage: StorageArgs { log: LogArgs { data, ..LogArgs::default() }, postgres: None },
-            standby_timeout: None,
-        }
-    }
-
     /// Whether other servers can share the log.
     pub(crate) fn is_replicated(&self) -> bool {
         self.storage.log.kafka.is_some()

@@ -1,0 +1,70 @@
+//! `berth audit diff`: what changed between two moments.
+
+use berth_domain::log::Moment;
+use berth_projections::rows::Difference;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    backend::LogArgs,
+    context::Context,
+    error::{Error, Result},
+    output::{self, Tone, time},
+};
+
+const QUERY: &str = "query($from: Moment!, $to: Moment!) { diff(from: $from, to: $to) { json } }";
+
+/// Show what changed between two moments
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A position, or a time such as 2026-12-25T14:00:00Z or 10m
+    #[arg(value_name = "A", value_parser = time::parse_moment)]
+    from: String,
+    /// Another one
+    #[arg(value_name = "B", value_parser = time::parse_moment)]
+    to: String,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    diff: Vec<Node>,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    json: Difference,
+}
+
+pub(super) fn run(Args { from, to }: &Args, log: &LogArgs, context: &Context) -> Result {
+    let differences: Vec<_> = if log.is_given()? {
+        let history = super::history(log)?;
+        berth_projections::diff(&history.cell_at(moment(from)?)?, &history.cell_at(moment(to)?)?)
+    } else {
+        let data: Data = context.client()?.query(QUERY, json!({"from": from, "to": to}))?;
+        data.diff.into_iter().map(|node| node.json).collect()
+    };
+    if context.json {
+        output::json(&json!({ "differences": differences }));
+    } else if differences.is_empty() {
+        say!("nothing changed between {from} and {to}");
+    } else {
+        differences.iter().for_each(print);
+    }
+    Ok(())
+}
+
+fn moment(text: &str) -> Result<Moment> {
+    text.parse().map(Moment::Position).or_else(|_| time::parse(text).map(Moment::Time)).map_err(Error::usage)
+}
+
+fn print(Difference { kind, id, change, fields }: &Difference) {
+    let (tone, sign) = match change.as_str() {
+        "added" => (Tone::Good, '+'),
+        "removed" => (Tone::Bad, '-'),
+        _ => (Tone::Warning, '~'),
+    };
+    say!("{} {kind} {} was {change}", tone.paint(sign), Tone::Strong.paint(id));
+    for field in fields {
+        say!("    {}: {} -> {}", field.path, Tone::Bad.paint(&field.before), Tone::Good.paint(&field.after));
+    }
+}

@@ -1,0 +1,217 @@
+//! `berth audit list`: the log as a story.
+
+use std::collections::VecDeque;
+
+use berth_domain::{Position, Timestamp};
+use berth_projections::{History, RecordFilter, rows::RecordRow};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    backend::LogArgs,
+    client::Client,
+    context::Context,
+    error::Result,
+    output::{self, Tone, time},
+};
+
+const PAGE: usize = 500;
+const QUERY: &str = "
+    query($job: String, $pool: String, $actor: String, $command: String, $text: String,
+          $since: Time, $until: Time, $from: Long, $to: Long, $first: Int, $last: Int) {
+      records(job: $job, pool: $pool, actor: $actor, command: $command, text: $text,
+              since: $since, until: $until, from: $from, to: $to, first: $first, last: $last) { nodes { json } }
+    }";
+
+/// Tell what happened, oldest first
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only what concerns this job, in all of its lives
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
+    /// Only what concerns this pool
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// Only what this token did; the server itself is `berth`
+    #[arg(long, value_name = "NAME")]
+    actor: Option<String>,
+    /// Only this command, such as RunJob
+    #[arg(long, value_name = "NAME")]
+    command: Option<String>,
+    /// Only records whose story holds this text
+    #[arg(long)]
+    text: Option<String>,
+    /// From this time on, such as 2026-12-25T14:00:00Z or 10m
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    since: Option<Timestamp>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    until: Option<Timestamp>,
+    /// From this position on
+    #[arg(long, value_name = "POSITION")]
+    from: Option<Position>,
+    /// Up to this position
+    #[arg(long, value_name = "POSITION")]
+    to: Option<Position>,
+    /// Only the last N that pass
+    #[arg(long, short = 'n', value_name = "N")]
+    last: Option<usize>,
+    /// Go on with new records as they come. With --json, print one on each line
+    #[arg(long, short, conflicts_with = "until")]
+    follow: bool,
+}
+
+#[derive(Serialize)]
+struct Document {
+    position: Position,
+    records: Vec<RecordRow>,
+}
+
+/// Where the stories come from.
+trait Teller {
+    /// Shows the records that pass. The filter's `to` is set, and not past the head.
+    fn tell(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result;
+
+    fn last(&self, filter: &RecordFilter, count: usize) -> Result<VecDeque<RecordRow>>;
+
+    /// Shows the records that pass as they come.
+    fn tell_new(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result;
+}
+
+pub(super) fn run(args: Args, log: &LogArgs, context: &Context) -> Result {
+    let Args { job, pool, actor, command, text, since, until, from, to, last, follow } = args;
+    let filter = RecordFilter { job, pool, actor, command, since, until, from, to, text };
+    let (head, teller): (_, Box<dyn Teller>) = if log.is_given()? {
+        let opened = log.inspect()?;
+        (opened.head()?, Box::new(History::new(opened, log.snapshots()?)))
+    } else {
+        let client = context.client()?;
+        (client.query::<Head>("{ position }", json!({}))?.position, Box::new(client))
+    };
+
+    let (mut records, mut shown) = (Vec::new(), 0);
+    let mut show = |record| {
+        shown += 1;
+        match (context.json, follow) {
+            (true, false) => records.push(record),
+            (true, true) => output::json(&record),
+            (false, _) => print(&record),
+        }
+    };
+    let so_far = up_to(&filter, head);
+    match last {
+        Some(count) => teller.last(&so_far, count)?.into_iter().for_each(&mut show),
+        None => teller.tell(&so_far, &mut show)?,
+    }
+    if follow {
+        return teller.tell_new(&filter.after(head), &mut show);
+    }
+    if context.json {
+        output::json(&Document { position: head, records });
+    } else if shown == 0 {
+        note!("none of the log's {head} records passes the filters");
+    }
+    Ok(())
+}
+
+fn print(record: &RecordRow) {
+    let RecordRow { position, actor, command, .. } = record;
+    let (when, command) = (Tone::Faint.paint(time::local(record.time)), Tone::Strong.paint(command));
+    let stories: String =
+        record.events.iter().map(|event| format!("\n{:9}{}", "", event.story.replace('\n', "\n           "))).collect();
+    say!("{position:>7}  {when}  {command} by {actor}{stories}");
+}
+
+fn up_to(filter: &RecordFilter, head: Position) -> RecordFilter {
+    RecordFilter { to: Some(filter.to.map_or(head, |to| to.min(head))), ..filter.clone() }
+}
+
+impl Teller for History {
+    fn tell(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result {
+        Ok(self.records(filter, &mut |record| {
+            show(record);
+            true
+        })?)
+    }
+
+    fn last(&self, filter: &RecordFilter, count: usize) -> Result<VecDeque<RecordRow>> {
+        let mut kept = VecDeque::new();
+        self.tell(filter, &mut |record| {
+            kept.push_back(record);
+            if kept.len() > count {
+                kept.pop_front();
+            }
+        })?;
+        Ok(kept)
+    }
+
+    fn tell_new(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result {
+        Ok(self.follow(filter, &mut |record| {
+            show(record);
+            true
+        })?)
+    }
+}
+
+#[derive(Deserialize)]
+struct Head {
+    position: Position,
+}
+
+impl Teller for Client {
+    fn tell(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result {
+        let mut rest = filter.clone();
+        loop {
+            let page = page(self, &rest, "first", PAGE)?;
+            let next = page.get(PAGE - 1).map(|last| rest.after(last.position));
+            page.into_iter().for_each(&mut *show);
+            match next {
+                Some(next) => rest = next,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn last(&self, filter: &RecordFilter, count: usize) -> Result<VecDeque<RecordRow>> {
+        let (mut rest, mut kept) = (filter.clone(), VecDeque::new());
+        while kept.len() < count {
+            let page = page(self, &rest, "last", PAGE.min(count - kept.len()))?;
+            let Some(first) = page.first() else { break };
+            rest.to = Some(first.position - 1);
+            page.into_iter().rev().for_each(|record| kept.push_front(record));
+        }
+        Ok(kept)
+    }
+
+    fn tell_new(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result {
+        let mut rest = filter.clone();
+        self.watch("{ position }", json!({}), |Head { position }| {
+            self.tell(&up_to(&rest, position), show)?;
+            rest = rest.after(position);
+            Ok(rest.to.is_some_and(|to| to <= position).then_some(()))
+        })
+    }
+}
+
+/// `end` is `first` or `last`.
+fn page(client: &Client, filter: &RecordFilter, end: &str, size: usize) -> Result<Vec<RecordRow>> {
+    #[derive(Deserialize)]
+    struct Data {
+        records: Connection,
+    }
+    #[derive(Deserialize)]
+    struct Connection {
+        nodes: Vec<Node>,
+    }
+    #[derive(Deserialize)]
+    struct Node {
+        json: RecordRow,
+    }
+
+    let RecordFilter { job, pool, actor, command, since, until, from, to, text } = filter;
+    let variables = json!({
+        "job": job, "pool": pool, "actor": actor, "command": command, "text": text,
+        "since": since, "until": until, "from": from, "to": to, end: size,
+    });
+    Ok(client.query::<Data>(QUERY, variables)?.records.nodes.into_iter().map(|node| node.json).collect())
+}
