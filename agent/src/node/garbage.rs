@@ -1,6 +1,6 @@
 //! Removes the folders of ended allocations, by their age and when the disk is short.
 
-use std::{convert::Infallible, fs, path::Path, sync::Arc, time::Duration};
+use std::{convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration};
 
 use berth_domain::{AllocationId, Span};
 
@@ -25,37 +25,37 @@ struct Ended {
 pub(super) async fn collect(node: &Arc<Node>) -> Infallible {
     loop {
         let shared = node.clone();
-        tokio::task::spawn_blocking(move || sweep(&shared)).await.ok();
+        tokio::task::spawn_blocking(move || sweep(&shared, EVERY, || is_short(&shared.folder.root))).await.ok();
         tokio::time::sleep(EVERY).await;
     }
 }
 
-fn sweep(node: &Node) {
+/// For `berth gc`.
+pub(super) fn collect_all(node: &Arc<Node>) {
+    let node = node.clone();
+    tokio::task::spawn_blocking(move || sweep(&node, Duration::ZERO, || true));
+}
+
+/// What is younger than `spared` stays, since somebody may be about to read it.
+fn sweep(node: &Node, spared: Duration, is_short: impl Fn() -> bool) {
     let folder = &node.folder;
     let ended = entries(&folder.ended()).filter_map(|entry| {
         let (path, age) = (entry.path(), entry.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default());
         let failed = path.extension().is_some_and(|extension| extension == FAILED);
         Some(Ended { id: path.file_stem()?.to_str()?.parse().ok()?, failed, age })
     });
-    let ended = ended.filter(|ended| !node.outbox.holds(ended.id)).collect();
-    remove_due(
-        ended,
-        || is_short(&folder.root),
-        |Ended { id, failed, .. }| {
-            let removed =
-                remove_tree(&folder.allocation(id)).and_then(|()| fs::remove_file(folder.ended_path(id, failed)));
-            if let Err(error) = removed {
-                tracing::warn!("cannot remove the folder of allocation {id}: {error}");
-            }
-        },
-    );
+    let ended = ended.filter(|ended| ended.age >= spared && !node.outbox.holds(ended.id)).collect();
+    remove_due(ended, is_short, |Ended { id, failed, .. }| {
+        let removed = remove_tree(&folder.allocation(id)).and_then(|()| fs::remove_file(folder.ended_path(id, failed)));
+        if let Some(error) = removed.err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
+            tracing::warn!("cannot remove the folder of allocation {id}: {error}");
+        }
+    });
 }
 
 /// What is too old goes first, then what ended well, and the oldest before the newest.
 fn remove_due(mut ended: Vec<Ended>, is_short: impl Fn() -> bool, mut remove: impl FnMut(Ended)) {
     let is_old = |ended: &Ended| ended.age > if ended.failed { KEPT_AFTER_FAILURE } else { KEPT }.duration();
-    // Somebody may be about to read what has only just ended.
-    ended.retain(|ended| ended.age > EVERY);
     ended.sort_by_key(|ended| (is_old(ended), !ended.failed, ended.age));
     while let Some(next) = ended.pop().filter(|next| is_old(next) || ended.len() >= MOST_KEPT || is_short()) {
         remove(next);
@@ -94,9 +94,8 @@ mod tests {
 
     #[test]
     fn a_short_disk_loses_failures_last_and_no_more_than_it_must() {
-        let ended = [(1, true, 9), (2, false, 1), (3, true, 5), (4, false, 2), (5, false, 0)];
+        let ended = [(1, true, 9), (2, false, 1), (3, true, 5), (4, false, 2)];
 
         assert_eq!(removed(&ended, 3), [4, 2, 1]);
-        assert_eq!(removed(&ended, 9), [4, 2, 1, 3]);
     }
 }

@@ -144,7 +144,7 @@ impl Node {
     }
 
     fn obey(self: &Arc<Self>, orders: Orders) {
-        let Orders { complete, mut assignments, mut withdrawn, hooks, .. } = orders;
+        let Orders { complete, mut assignments, mut withdrawn, hooks, collect, .. } = orders;
         if complete {
             let listed: HashSet<_> = assignments.iter().map(|assignment| assignment.id).collect();
             withdrawn.extend(self.allocations.borrow().keys().filter(|id| !listed.contains(id)));
@@ -162,6 +162,9 @@ impl Node {
         }
         if let Some(hooks) = hooks.or_else(|| complete.then(Vec::new)) {
             self.hooks.obey(self, hooks);
+        }
+        if collect {
+            garbage::collect_all(self);
         }
     }
 }

@@ -28,6 +28,7 @@ struct Feed {
     since: Position,
     allocations: BTreeMap<AllocationId, (IncarnationId, Position)>,
     hooks: Position,
+    collect: bool,
 }
 
 impl Feeds {
@@ -55,12 +56,19 @@ impl Feeds {
         nodes
     }
 
+    /// Gives the nodes that are to remove their garbage.
+    pub(super) fn collect(&mut self) -> Vec<Name> {
+        self.feeds.values_mut().for_each(|feed| feed.collect = true);
+        self.feeds.keys().cloned().collect()
+    }
+
     pub(super) fn forget(&mut self, node: &Name) {
         self.feeds.remove(node);
     }
 
     pub(super) fn has_news(&mut self, node: &Name, seen: Option<OrdersMark>) -> bool {
-        self.unseen(node, seen).is_none_or(|feed| !feed.allocations.is_empty() || feed.hooks > feed.since)
+        self.unseen(node, seen)
+            .is_none_or(|feed| !feed.allocations.is_empty() || feed.hooks > feed.since || feed.collect)
     }
 
     pub(super) fn orders(&mut self, cell: &Cell, node: &Name, seen: Option<OrdersMark>) -> Orders {
@@ -71,6 +79,7 @@ impl Feeds {
             assignments: Vec::new(),
             withdrawn: Vec::new(),
             hooks: None,
+            collect: false,
         };
         let Some(feed) = self.unseen(node, seen) else {
             self.feeds.insert(node.clone(), Feed { since: cell.position(), ..Feed::default() });
@@ -84,11 +93,12 @@ impl Feeds {
             }
         }
         orders.hooks = (feed.hooks > feed.since).then(|| cell.hook_orders(node));
+        orders.collect = std::mem::take(&mut feed.collect);
         orders
     }
 
     /// The feed without what the agent has seen, or None if that cannot be told.
-    fn unseen(&mut self, node: &Name, seen: Option<OrdersMark>) -> Option<&Feed> {
+    fn unseen(&mut self, node: &Name, seen: Option<OrdersMark>) -> Option<&mut Feed> {
         let seen = seen.filter(|seen| seen.stream == self.stream)?.position;
         let feed = self.feeds.get_mut(node).filter(|feed| feed.since <= seen)?;
         feed.allocations.retain(|_, (_, changed)| *changed > seen);

@@ -15,6 +15,7 @@ use std::{collections::VecDeque, mem, time::Duration};
 
 use berth_domain::{
     Actor, Cell, Command, Hash, Idempotency, Living, Record, Refusal, SealedRecord, Span, Subject,
+    job::JobRequest,
     lease::{LeaseRequest, LeaseState},
     log::{LogError, LogWriter},
 };
@@ -149,6 +150,7 @@ impl Writer {
 
     fn command(&mut self, actor: Actor, idempotency: Option<Idempotency>, command: Command, reply: Reply<Answer>) {
         let acquires = matches!(command, Command::Lease(LeaseRequest::Acquire(_)));
+        let collects = matches!(command, Command::Job(JobRequest::CollectGarbage));
         let wait = match &command {
             Command::Lease(LeaseRequest::DeclareWait(wait)) => Some((actor.clone(), wait.clone())),
             _ => None,
@@ -157,6 +159,10 @@ impl Writer {
         if let Ok(Answer { result, .. }) = &outcome {
             if acquires {
                 self.note_acquired(result);
+            } else if collects {
+                for node in self.feeds.collect() {
+                    self.batch.questions.extend(self.parking.take(&Living::Node(node)));
+                }
             }
             if let Some((actor, wait)) = wait {
                 let (living, now) = (Living::Holder(wait.holder.clone()), self.clock.monotonic());

@@ -103,6 +103,8 @@ pub struct Orders {
     pub withdrawn: Vec<AllocationId>,
     /// Every hook that should be running on the node, if that changed. Others are killed.
     pub hooks: Option<Vec<HookOrder>>,
+    /// The folders of ended allocations are to be removed now. If this is lost, they go at their usual time.
+    pub collect: bool,
 }
 
 /// An allocation that has not ended. It is sent again when it changes.

@@ -1,0 +1,71 @@
+//! The driver `docker`, on Podman.
+
+use berth_tests::{Engine, Sandbox, Server, Signal, is_alive, signal, until};
+
+use crate::*;
+
+fn start() -> (Server, Engine) {
+    let sandbox = Sandbox::new();
+    let engine = Engine::start(&sandbox);
+    (Server::start_in(&sandbox, "data", &[]), engine)
+}
+
+/// Turns a job of `raw_exec` into one of containers, with more lines for their config.
+fn contained(source: &str, config: &str) -> String {
+    let config = format!("config {{\nimage = \"{}\"\nnetwork_mode = \"none\"\n{config}\n", Engine::IMAGE);
+    source.replace("raw_exec", "docker").replace("config {\n", &config)
+}
+
+#[test]
+fn a_container_gets_its_settings_and_leaves_its_output_and_status() {
+    let (server, engine) = start();
+    let volume = server.write("volume/note", "from the node\n");
+    let script = "echo $GREETING $NOMAD_TASK_DIR; cat /local/made /mounted /relative; hostname; touch /alloc/data/a /new; echo $?; exit 5";
+    let task =
+        "env { GREETING = \"hello\" }\ntemplate {\ndata = \"rendered\\n\"\ndestination = \"${NOMAD_TASK_DIR}/made\"\n}";
+    let config = format!(
+        "hostname = \"box-${{NOMAD_ALLOC_INDEX}}\"\nreadonly_rootfs = true\nvolumes = [\"{volume}:/mounted:ro\", \"local/made:/relative\"]"
+    );
+
+    assert_tells(&run_to_end(&server, &contained(&once("box", script, "", task), &config)), "exited with status 5");
+    assert_eq!(
+        server.berth(&["logs", "box"]).ok().stdout,
+        "hello /local\nrendered\nfrom the node\nrendered\nbox-0\n1\n"
+    );
+    server.berth(&["logs", "box", "--stderr"]).ok().says("/new: Read-only file system").never_says("/alloc");
+
+    let missing = contained(&job_file("missing", "", ["", "", ""]), "").replace("/bin/sh", "/no/such");
+    assert_tells(&run_to_end(&server, &missing), "cannot start its container");
+    let greedy = once("greedy", "head -c 64000000 /dev/zero | tail -n 1 > /dev/null", "", "resources { memory = 20 }");
+    assert_tells(&run_to_end(&server, &contained(&greedy, "")), "exited with status 137");
+    assert!(engine.containers().is_empty());
+}
+
+#[test]
+fn a_container_is_adopted_entered_replaced_and_stopped() {
+    let (mut server, engine) = start();
+    let script = "trap 'echo bye; exit' TERM; echo up; while :; do sleep 0.05; done";
+    server.run_job(&contained(&job_file("web", script, ["", "", "kill_timeout = \"30s\""]), ""));
+    let first = await_pid(&server, "web", None);
+    server.restart();
+
+    let entered = server.shell("echo in | berth exec web -- sh -c 'cat; echo $NOMAD_JOB_NAME >&2; exit 3'");
+    assert_eq!((entered.status, &*entered.stdout, &*entered.stderr), (3, "in\n", "web\n"));
+    assert_eq!(await_pid(&server, "web", None), first);
+
+    until("its output is there", || output(&server, "web") == "up\n");
+    signal(supervisor(&server), Signal::KILL);
+    let second = await_pid(&server, "web", Some(first));
+    assert!(!is_alive(first));
+
+    until("the new one has set its trap", || output(&server, "web") == "up\nup\n");
+    server.berth(&["stop", "web"]).ok();
+    assert_eq!(output(&server, "web"), "up\nup\nbye\n");
+    assert!(!is_alive(second) && engine.containers().is_empty());
+}
+
+/// The process that holds the journal of the server's one task.
+fn supervisor(server: &Server) -> u32 {
+    let script = format!("find /proc/[0-9]*/fd -lname '{}/agent/live/*-0-0' 2> /dev/null | cut -d / -f 3", server.data);
+    server.shell(&script).stdout.trim().parse().expect("one supervisor")
+}
