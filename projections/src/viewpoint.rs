@@ -31,6 +31,8 @@ enum Time {
 
 struct Past {
     cell: Cell,
+    /// What was asked for, if it can never come to mean a later record.
+    settled: Option<Moment>,
     /// Each kind is rendered when it is first asked for.
     shelves: Mutex<HashMap<&'static str, Shelf>>,
 }
@@ -48,9 +50,15 @@ impl Views {
     /// The views as they were. It blocks while the log is folded.
     pub fn at(&self, moment: Moment) -> Result<Viewpoint, ViewError> {
         let mut last = self.0.pasts.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let past = match last.take().filter(|past| moment == Moment::Position(past.cell.position())) {
+        let is_same =
+            |past: &Arc<Past>| moment == Moment::Position(past.cell.position()) || past.settled == Some(moment);
+        let past = match last.take().filter(is_same) {
             Some(past) => past,
-            None => Arc::new(Past { cell: self.0.history.cell_at(moment)?, shelves: Mutex::default() }),
+            None => {
+                let (known, cell) = (self.progress().folded, self.0.history.cell_at(moment)?);
+                let settled = (cell.position() < known).then_some(moment);
+                Arc::new(Past { cell, settled, shelves: Mutex::default() })
+            }
         };
         *last = Some(past.clone());
         Ok(Viewpoint { views: self.clone(), time: Time::Past(past) })

@@ -26,7 +26,7 @@ interface Job {
   operations: { id: string; kind: string; state: string; mode: string; requestedBy: string }[];
   finished: { id: string; kind: string; result: string; reason: string | null }[];
   deployment: Deployment | null;
-  allocations: Page<Allocation>;
+  allocations: Page<Allocation>; live: Page<Allocation>;
 }
 
 interface Group {

@@ -54,7 +54,7 @@ fn of_pool(pool: PoolStatus) -> impl Iterator<Item = ProblemRow> {
             FailureKind::Stall => "stalled",
             FailureKind::Lease | FailureKind::Hook => "failed",
         };
-        dismissible(problem(of, name, condition, message))
+        dismissible(problem(of, name, condition, message.trim_start_matches("deadlock: ").to_owned()))
     });
     degraded.into_iter().chain(failures)
 }

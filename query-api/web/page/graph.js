@@ -6,18 +6,19 @@ import { h, svg } from "./dom.js";
 /** @typedef {{from: number, to: number, label?: string, tone?: string}} Arrow */
 /** @typedef {{x: number, y: number}} Point */
 
-const [WIDTH, HEIGHT, ROW, MARGIN] = [156, 46, 66, 12];
+const [WIDTH, HEIGHT, ROW, MARGIN] = [168, 46, 66, 12];
 /** Room under the boxes for the arrows that lead back. */
 const LOOP = 44;
-const LETTERS = 18;
+const LETTERS = 17;
 
 /** @type {(boxes: Box[], arrows: Arrow[], label: string) => HTMLElement} */
 export function graph(boxes, arrows, label) {
   const column = WIDTH + (arrows.some((arrow) => arrow.label) ? 130 : 44);
   const points = arrange(boxes.length, arrows).map(({ x, y }) => ({ x: MARGIN + x * column, y: MARGIN + y * ROW }));
-  const loops = arrows.some(({ from, to }) => points[to].x <= points[from].x);
+  const loops = arrows.filter(({ from, to }) => points[to].x <= points[from].x);
+  const lows = loops.map(({ from, to }) => Math.max(points[from].y, points[to].y) + LOOP);
   const width = Math.max(...points.map(({ x }) => x)) + WIDTH + MARGIN;
-  const height = Math.max(...points.map(({ y }) => y)) + HEIGHT + MARGIN + (loops ? LOOP : 0);
+  const height = Math.max(...points.map(({ y }) => y), ...lows) + HEIGHT + MARGIN;
   const drawing = svg("svg", { class: "graph", width, height, viewBox: `0 0 ${width} ${height}` },
     arrows.map((arrow) => drawArrow(arrow, points[arrow.from], points[arrow.to])),
     boxes.map((box, index) => drawBox(box, points[index])),
@@ -35,12 +36,17 @@ function arrange(size, arrows) {
   const sources = indexes.map((index) => arrows.filter(({ to }) => to === index).map(({ from }) => from));
   const points = indexes.map(() => ({ x: 0, y: 0 }));
   const placed = new Set();
+  /**
+   * Those that nothing leads to are walked first. The last of them to be walked ends up on top.
+   * @type {(index: number) => number}
+   */
+  const rank = (index) => (sources[index].length ? index : -1 - index);
   let top = 0;
   for (const first of indexes) {
     if (placed.has(first)) continue;
     const part = new Set([first]);
     for (const index of part) for (const other of [...targets[index], ...sources[index]]) part.add(other);
-    const order = forwardOrder([...part].sort((a, b) => Math.sign(sources[a].length) - Math.sign(sources[b].length)), targets);
+    const order = forwardOrder([...part].sort((a, b) => rank(a) - rank(b)), targets);
     /** @type {number[]} */
     const nextRow = [];
     for (const index of order) {
@@ -50,7 +56,8 @@ function arrange(size, arrows) {
       [points[index], nextRow[x]] = [{ x, y }, y + 1];
       placed.add(index);
     }
-    top = Math.max(...nextRow);
+    const leadsBack = order.some((index) => targets[index].some((target) => points[target].x <= points[index].x));
+    top = Math.max(...nextRow) + (leadsBack ? LOOP / ROW : 0);
   }
   return points;
 }

@@ -27,14 +27,20 @@ export const badge = (state) => h("span", { class: `badge ${tone(state)}` }, sta
 /** @type {(...children: Child[]) => HTMLElement} */
 export const muted = (...children) => h("span", { class: "muted" }, ...children);
 
+/**
+ * A sentence from the server, in which backticks enclose commands.
+ * @type {(text: string) => (HTMLElement | string)[]}
+ */
+export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
 /** @type {(text: string) => HTMLElement} */
-export const empty = (text) => h("p", { class: "empty" }, text);
+export const empty = (text) => h("p", { class: "empty" }, prose(text));
 
 /** @type {(kind: string, name: string) => string} */
 export const addressOf = (kind, name) => address(SECTIONS[kind] ?? "why", name);
 
 /** @type {(kind: string, name: string) => HTMLElement} */
-export const link = (kind, name) => h("a", { class: "name", href: addressOf(kind, name) }, name);
+export const link = (kind, name) => h("a", { class: "name", href: addressOf(kind, name), title: name }, name);
 
 /** @type {(time: number, now: number) => HTMLElement} */
 export const when = (time, now) => h("time", { title: date(time) }, relative(time, now));

@@ -17,7 +17,7 @@ const VIEWS = {
   nodes: "quay-1",
   "nodes/quay-1": "kernel.name",
   why: "Deadlock: those marked",
-  log: "DeclareWait",
+  log: "deadlock: release-4",
 };
 
 /** @type {(page: import("playwright-core").Page, name: string) => import("playwright-core").Locator} */
@@ -44,7 +44,7 @@ test("every view fits a desk and a phone, in light and in dark", async () => {
     const page = await signedIn("", { viewport: { width, height: 800 }, colorScheme });
     for (const [path, text] of Object.entries(VIEWS)) {
       await page.goto(`${server}/#/${path}`);
-      await page.locator(`.view[data-key^="${path}"]`).getByText(text).first().waitFor();
+      await page.locator(`.view[data-key^="${path || "/"}"]`).getByText(text).first().waitFor();
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width, `${path} on a ${device}`);
       await picture(page, `${device}-${path.replace("/", "-") || "overview"}`);
     }
@@ -60,7 +60,7 @@ test("pools and graphs are drawn", async () => {
   assert.deepEqual(await card(page, "builders").locator(".queue a").allTextContents(), ["build-10", "build-11", "build-12"]);
   assert.equal(await card(page, "builders").locator(".plot rect").count(), 9);
 
-  await page.getByRole("link", { name: "release-41" }).click();
+  await page.getByRole("link", { name: "release-41" }).first().click();
   await page.locator(".box.bad", { hasText: "release-42" }).first().waitFor();
   await picture(page, "deadlock");
   await page.goto(`${server}/#/why/api`);
@@ -69,7 +69,7 @@ test("pools and graphs are drawn", async () => {
 
 test("a token that may only read finds the actions disabled, with the reason", async () => {
   const page = await open(`${server}/#/jobs/web`);
-  await page.getByLabel("Or paste a token").fill(JSON.parse(berth("token", "create", "guest", "--role", "read", "--json")).token);
+  await page.getByLabel("Or paste a token").fill(JSON.parse(berth("token", "create", "guest", "--role", "read", "--json")).secret);
   await page.keyboard.press("Enter");
   await page.getByText("your token's role is read").waitFor();
   assert.ok(await button(page, "Purge").isDisabled());
@@ -99,7 +99,7 @@ test("names and output stay text, and appear as they come", async () => {
   writeFileSync("job.json", JSON.stringify({ name, groups: [{ name: "main", tasks: [task] }] }));
   berth("run", "--detach", "job.json");
   await page.getByRole("link", { name }).click();
-  await page.getByText(/pid \d+/).waitFor();
+  await page.getByText(/with pid \d+/).waitFor();
   writeFileSync("go", "");
   await page.getByRole("log").getByText(markup).waitFor();
   assert.equal(await page.locator("main img, main i").count(), 0);

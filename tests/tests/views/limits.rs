@@ -74,7 +74,7 @@ fn each_route_needs_its_role() {
     let server = Server::with(&["--no-agent"]);
     let created = server.api.command("CreateToken", json!({"name": "viewer", "role": "read"})).result();
     let (reader, stranger) =
-        (server.api.with_token(created["token"].as_str().unwrap()), server.api.with_token("wrong"));
+        (server.api.with_token(created["secret"].as_str().unwrap()), server.api.with_token("wrong"));
     let routes = [
         (Method::POST, "/graphql", 200),
         (Method::GET, "/v1/status", 200),

@@ -64,6 +64,10 @@ fn add_pools(server: &Server) {
         pool "deploys" {
           limit       = 1
           on_deadlock = "report"
+        }
+        pool "migrations" {
+          limit       = 1
+          on_deadlock = "report"
         }"#;
     server.api.command("ApplyPool", json!({"source": pools, "filename": "pools.hcl"})).result();
     acquire(server, "boards", "firmware-tests");
@@ -71,9 +75,9 @@ fn add_pools(server: &Server) {
     for build in &builds[..7] {
         server.api.command("ReleaseLease", json!({"lease": build["lease"]})).result();
     }
-    acquire(server, "deploys", "release-42");
-    acquire(server, "deploys", "release-41");
-    server.api.command("DeclareWait", json!({"holder": "release-42", "for": "release-41"})).result();
+    for (pool, release) in [("deploys", 42), ("migrations", 41), ("deploys", 41), ("migrations", 42)] {
+        acquire(server, pool, &format!("release-{release}"));
+    }
 }
 
 pub fn acquire(server: &Server, pool: &str, holder: &str) -> Value {

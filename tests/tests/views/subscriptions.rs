@@ -77,7 +77,7 @@ fn the_protocol_and_the_token_are_checked() {
     assert_eq!(socket.exchange(subscribe("subscription { position }")), Err(4409));
 
     let created = server.api.command("CreateToken", json!({"name": "viewer", "role": "read"}));
-    let viewer = server.api.with_token(created.result()["token"].as_str().unwrap());
+    let viewer = server.api.with_token(created.result()["secret"].as_str().unwrap());
     let mut socket = Socket::subscribed(&viewer, &format!("position(after: {})", created.position()));
     server.berth(&["token", "revoke", "viewer"]).ok();
     assert_eq!(socket.receive(), Err(4403));

@@ -25,10 +25,21 @@ static RECORDS: LazyLock<Vec<SealedRecord>> = LazyLock::new(|| {
     let server = scene::harbour();
     server.run_job(&berth_tests::job_file("web", "exec sleep 601", ["", scene::QUICK_UPDATE, ""]));
     server.await_job("web", "its update", |job| job["deployment"]["status"] == "successful");
-    for command in
-        [&["restart", "database"][..], &["dismiss", "nightly-report"], &["purge", "database"], &["stop", "web"]]
-    {
-        server.berth(command).ok();
+    let yearly = "type = \"batch\"\nperiodic {\ncrons = [\"0 0 1 1 *\"]\n}";
+    server.run_job(&berth_tests::job_file("audit", "exec sleep 600", [yearly, "", ""]));
+    server.run_job(&berth_tests::job_file("probe", "exec sleep 600", ["type = \"system\"", "", ""]));
+    for command in [
+        "launch audit --detach",
+        "purge audit",
+        "restart database",
+        "dismiss nightly-report",
+        "purge database",
+        "purge nightly-report",
+        "stop web",
+        "stop trainer",
+        "node drain quay-1 --force",
+    ] {
+        server.berth(&command.split(' ').collect::<Vec<_>>()).ok();
     }
     server.api.command("CollectGarbage", json!({})).result();
     archive::read(Bytes::new(server.api.get("/v1/export").text)).collect::<Result<_, _>>().expect("a sound export")

@@ -2,19 +2,21 @@
 
 import { query } from "../api.js";
 import { h } from "../dom.js";
-import { count, short } from "../format.js";
+import { count, number, short } from "../format.js";
 import {
   PAGE_INFO, badge, bar, card, empty, facts, heading, link, muted, pager, paging, remainder, table, when,
 } from "../parts.js";
-import { address } from "../route.js";
+import { address, amended } from "../route.js";
 import { ALLOCATION, allocationTable, chosenTask, taskCard } from "./allocations.js";
 import { jobActions } from "./job-actions.js";
 import { GROUP, allocationBar } from "./jobs.js";
 
+const PAGE_SIZE = 25;
+
 /** @type {View} */
 export async function job(view) {
   const { route, now } = view;
-  const [name, [page, cursors]] = [route.name ?? "", paging(route, 25)];
+  const [name, [page, cursors]] = [route.name ?? "", paging(route, PAGE_SIZE)];
   /** @type {{job: Job | null, incarnations: Page<Incarnation>, dependencies: Page<Dependency>}} */
   const { job, incarnations, dependencies } = await query(
     `job(name: $name, at: $at) {
@@ -23,6 +25,7 @@ export async function job(view) {
        operations { id kind state mode requestedBy } finished { id kind result reason }
        deployment { version status description groups { name desired placed healthy unhealthy canaries promoted deadline } }
        allocations(${page}) { totalCount ${PAGE_INFO} nodes { ${ALLOCATION} } }
+       live: allocations(status: ["pending", "running"], ${page}) { totalCount ${PAGE_INFO} nodes { ${ALLOCATION} } }
      }
      incarnations(job: $name, at: $at, last: 20) {
        totalCount nodes { incarnation version state failure purgedAt purgedBy position }
@@ -34,7 +37,8 @@ export async function job(view) {
   const lives = incarnations.nodes.length > 0 && earlierLives(name, incarnations, now);
   if (!job) return [heading(name), h("p", { class: "callout quiet" }, "No job has this name at this moment."), lives];
   const { buttons, reasons } = jobActions(job, dependencies.nodes, view);
-  const allocations = job.allocations.nodes.toSorted((one, other) => other.createdAt - one.createdAt);
+  const { listed, choice } = listing(job, route);
+  const allocations = listed.nodes.toSorted((one, other) => other.createdAt - one.createdAt || one.index - other.index);
   const chosen = chosenTask(allocations, route);
   return [
     heading(job.name, badge(job.state), buttons),
@@ -43,14 +47,27 @@ export async function job(view) {
     job.groups.map(({ name, blocked }) => blocked && h("p", { class: "callout warn" }, `${name}: ${blocked}`)),
     summary(job, now),
     h("div", { class: "tiles" }, job.deployment && deployment(job.deployment, now), queue(job)),
-    card("Allocations", null,
+    card("Allocations", choice,
       allocations.length ? allocationTable(allocations, now, chosen) : empty("It has none."),
-      pager(job.allocations),
+      pager(listed),
     ),
     chosen && taskCard(chosen, route),
     lives,
     h("details", { class: "card" }, h("summary", {}, "Spec"), h("pre", {}, JSON.stringify(job.spec, null, 2))),
   ];
+}
+
+/**
+ * Pages go by id, so among many that have ended the live ones would be hard to find.
+ * @type {(job: Job, route: Route) => {listed: Page<Allocation>, choice: HTMLElement | null}}
+ */
+function listing({ allocations, live }, route) {
+  const [all, alive] = [allocations.totalCount ?? 0, live.totalCount ?? 0];
+  if (all <= PAGE_SIZE || alive === 0 || alive === all) return { listed: allocations, choice: null };
+  const showsAll = route.get("show") === "all";
+  const href = amended({ show: showsAll ? null : "all", after: null, before: null });
+  const choice = h("a", { href }, showsAll ? `Only the ${number(alive)} live` : `Also the ${number(all - alive)} ended`);
+  return { listed: showsAll ? allocations : live, choice };
 }
 
 /** @type {(job: Job, now: number) => HTMLElement} */

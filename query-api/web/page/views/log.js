@@ -47,7 +47,7 @@ function entry({ position, time, actor, command, jobs, pools, events }) {
     ),
     h("div", { class: "about" },
       h("p", { class: "legend" }, h("strong", {}, command), muted(`by ${actor}`), subjects),
-      stories,
+      events.length ? stories : h("p", {}, muted("bookkeeping only")),
       rest.length > 0 && h("details", {}, h("summary", {}, `${number(rest.length)} more`), rest),
     ),
   );

@@ -4,7 +4,7 @@ import { act, button, obstacle } from "../actions.js";
 import { query } from "../api.js";
 import { h } from "../dom.js";
 import { count, number, size, speed } from "../format.js";
-import { badge, bar, card, empty, link, meter, muted, remainder, tone } from "../parts.js";
+import { badge, bar, card, empty, link, meter, muted, prose, remainder, tone } from "../parts.js";
 import { address } from "../route.js";
 import { COUNTS, STATES } from "./jobs.js";
 import { RECORD, timeline } from "./log.js";
@@ -17,7 +17,7 @@ export async function overview(view) {
     `problems(at: $at, first: 50) { totalCount nodes { kind name condition reason dismissible } }
      nodes(at: $at, first: 10000) { nodes { status allocationCount cpu { used total } memory { used total } } }
      pools(at: $at, first: 4) { totalCount nodes { name limit used leased queued } }
-     records(at: $at, last: 6) { nodes { ${RECORD} } }
+     records(at: $at, last: 20) { nodes { ${RECORD} } }
      ${COUNTS}`,
     view.route.at,
   );
@@ -29,7 +29,7 @@ export async function overview(view) {
       remainder(cell.problems),
     ),
     h("div", { class: "tiles" }, jobsTile(cell), nodesTile(cell.nodes.nodes), poolsTile(cell.pools)),
-    card("Lately", h("a", { href: address("log") }, "The whole log"), timeline(cell.records.nodes)),
+    card("Lately", h("a", { href: address("log") }, "The whole log"), timeline(cell.records.nodes.filter(({ events }) => events.length).slice(-6))),
   ];
 }
 
@@ -38,7 +38,7 @@ function problem({ kind, name, condition, reason, dismissible }, view) {
   const hindrance = obstacle(view) ?? (dismissible ? null : "it still holds, and goes when its cause does");
   return h("li", { class: tone(condition), "data-key": `${kind} ${name} ${condition}` },
     badge(condition),
-    h("div", { class: "about" }, h("p", {}, muted(`${kind} `), link(kind, name)), h("p", { class: "reason" }, reason)),
+    h("div", { class: "about" }, h("p", {}, muted(`${kind} `), link(kind, name)), h("p", { class: "reason" }, prose(reason))),
     h("div", { class: "actions" },
       h("a", { class: "button", href: address("why", name) }, "Why"),
       button("Dismiss", hindrance, () => act("Dismiss", { name }, `Dismissed ${name}. It stays in the log.`)),
@@ -56,7 +56,7 @@ function jobsTile(counts) {
   return card("Jobs", h("a", { href: address("jobs") }, "All"),
     h("p", { class: "figure" }, number(total)),
     bar(present.map(({ state, amount }) => [tone(state), amount]), total, "Jobs by state"),
-    total ? h("p", { class: "legend" }, legend) : empty("Start one with berth run FILE."),
+    total ? h("p", { class: "legend" }, legend) : empty("Start one with `berth run FILE`."),
   );
 }
 
@@ -77,7 +77,7 @@ function nodesTile(nodes) {
 /** @type {(pools: Page<Pool>) => HTMLElement} */
 function poolsTile(pools) {
   return card("Pools", h("a", { href: address("pools") }, "All"),
-    pools.nodes.length === 0 && empty("Make one with berth pool apply FILE."),
+    pools.nodes.length === 0 && empty("Make one with `berth pool apply FILE`."),
     h("div", { class: "pairs" }, pools.nodes.map((pool) => [link("pool", pool.name), poolUse(pool)])),
     remainder(pools),
   );

@@ -28,7 +28,7 @@ export async function pools({ route, now }) {
   );
   return [
     heading("Pools", search(route, "prefix", "Find a pool")),
-    pools.nodes.length === 0 && h("section", { class: "card" }, empty("No pool matches. Make one with berth pool apply FILE.")),
+    pools.nodes.length === 0 && h("section", { class: "card" }, empty("No pool matches. Make one with `berth pool apply FILE`.")),
     pools.nodes.map((each) => picture(each, link("pool", each.name), now)),
     pager(pools),
   ];

@@ -2,14 +2,16 @@
 
 import { Refusal, query } from "../api.js";
 import { h } from "../dom.js";
-import { number } from "../format.js";
+import { number, short } from "../format.js";
 import { graph } from "../graph.js";
-import { addressOf, badge, card, empty, heading, muted, remainder, tone } from "../parts.js";
+import { addressOf, card, empty, heading, muted, prose, remainder, tone } from "../parts.js";
 import { address } from "../route.js";
 
 /** More cannot be taken in at a glance. */
 const MOST_BOXES = 120;
 const LINKED = ["job", "pool", "node", "holder", "lease", "resource"];
+const NUMBERED = ["allocation", "deployment", "lease", "operation"];
+const DEEPEST_INDENT = 6;
 const ORDERING = ["after", "before"];
 
 /** @type {View} */
@@ -23,7 +25,7 @@ export async function why({ route }) {
   };
   const label = "A job, holder, lease or pool";
   const form = h("form", { class: "actions", onsubmit },
-    h("input", { type: "search", name: "name", placeholder: label, "aria-label": label, value: name }),
+    h("input", { type: "search", name: "name", placeholder: "A name", "aria-label": label, value: name }),
     h("button", {}, "Explain"),
   );
   /** @type {{dependencies: Page<Dependency>}} */
@@ -59,7 +61,7 @@ function waitGraph(all) {
   if (all.length === 0) return empty("Nothing waits.");
   const steps = all.slice(0, MOST_BOXES);
   const boxes = steps.map(({ kind, name, summary, deadlock, causes }) => ({
-    title: name,
+    title: NUMBERED.includes(kind) ? short(name) : name,
     note: deadlock ? `${kind} · deadlock` : kind,
     tone: deadlock ? "bad" : causes.length ? "warn" : "quiet",
     hint: summary,
@@ -68,16 +70,32 @@ function waitGraph(all) {
   const arrows = steps.flatMap(({ causes, deadlock }, from) =>
     causes.filter((to) => to < steps.length).map((to) => ({ from, to, tone: deadlock && steps[to].deadlock ? "bad" : "quiet" })),
   );
-  const lines = steps.map(({ summary, remedy, deadlock }) =>
-    h("li", {}, deadlock && badge("deadlock"), h("span", { class: "reason" }, summary), remedy && muted(remedy)),
-  );
   return [
     all.some(({ deadlock }) => deadlock) &&
       h("p", { class: "callout bad" }, "Deadlock: those marked in red wait for each other, and none can finish."),
     graph(boxes, arrows, "Wait graph"),
-    h("ol", { class: "lines" }, lines),
+    outline(steps),
     all.length > steps.length && empty(`and ${number(all.length - steps.length)} more; ask about one name to see its part`),
   ];
+}
+
+/**
+ * Each step once, under the first that waits for it.
+ * @type {(steps: Step[]) => HTMLElement}
+ */
+function outline(steps) {
+  const untold = new Set(steps.keys());
+  /** @type {(index: number, depth: number) => HTMLElement[]} */
+  const tell = (index, depth) => {
+    if (!untold.delete(index)) return [];
+    const { summary, remedy, deadlock, causes } = steps[index];
+    const line = h("li", { class: deadlock && "bad" }, h("p", { class: "reason" }, prose(summary)), remedy && muted(prose(remedy)));
+    const below = causes.flatMap((cause) => tell(cause, depth + 1));
+    if (depth >= DEEPEST_INDENT) return [line, ...below];
+    if (below.length) line.append(h("ol", {}, below));
+    return [line];
+  };
+  return h("ol", { class: "outline" }, [...steps.keys()].flatMap((index) => tell(index, 0)));
 }
 
 /** @type {(dependencies: Dependency[]) => HTMLElement} */
