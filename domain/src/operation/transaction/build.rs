@@ -43,26 +43,27 @@ impl<'a> Transaction<'a> {
         Ok(transaction)
     }
 
-    /// For the nodes from `first` on, which includes those that this adds.
+    /// Depth first, as in systemd: which of a job's operations is its newest bears on cycles and on what is dropped.
     fn pull_in(&mut self, first: usize, unmet: &mut Vec<Unmet<'a>>) {
         let queue = self.queue;
-        let mut puller = first;
-        while let Some(node) = self.nodes.get(puller) {
-            let (job, puller_kind) = (node.job, node.kind);
-            for (link, name) in queue.links.all(&job.name) {
-                let Some((kind, pull)) = pulled_over(*link, puller_kind) else { continue };
-                let other = queue.named(name);
-                match other.filter(|other| kind == Stop || !(other.pinned && self.origin.is_automatic_start())) {
-                    Some(other) if kind == Restart && !tries_restart(other, self.mode) => {}
-                    Some(other) => {
-                        let node = self.node(other, kind);
-                        self.link(puller, node, pull);
-                    }
-                    None if pull == Pull::Optional || kind.stops() || (other.is_none() && is_boot_target(name)) => {}
-                    None => unmet.push((puller, name)),
+        let mut path = vec![(first, queue.links.all(&self.nodes[first].job.name))];
+        while let Some((puller, links)) = path.last_mut() {
+            let (puller, Some((link, name))) = (*puller, links.next()) else {
+                path.pop();
+                continue;
+            };
+            let Some((kind, pull)) = pulled_over(*link, self.nodes[puller].kind) else { continue };
+            let other = queue.named(name);
+            match other.filter(|other| kind == Stop || !(other.pinned && self.origin.is_automatic_start())) {
+                Some(other) if kind == Restart && !tries_restart(other, self.mode) => {}
+                Some(other) => {
+                    let (known, node) = (self.nodes.len(), self.node(other, kind));
+                    self.link(puller, node, pull);
+                    path.extend((node == known).then(|| (node, queue.links.all(&other.name))));
                 }
+                None if pull == Pull::Optional || kind.stops() || (other.is_none() && is_boot_target(name)) => {}
+                None => unmet.push((puller, name)),
             }
-            puller += 1;
         }
     }
 

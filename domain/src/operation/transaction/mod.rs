@@ -23,8 +23,8 @@ pub(super) struct Transaction<'a> {
     nodes: Vec<Node<'a>>,
     /// Each job's newest node, from which `Node::older` leads to its others.
     newest: HashMap<IncarnationId, usize>,
-    /// Nodes that have lost their last puller.
-    orphans: Vec<usize>,
+    /// Jobs whose newest node may have no puller left.
+    orphans: Vec<&'a JobQueue>,
     /// Operations that were meant, but had nothing to do.
     redundant: Vec<(&'a JobQueue, OperationKind)>,
 }
@@ -188,19 +188,24 @@ impl<'a> Transaction<'a> {
 
     fn drop_node(&mut self, node: usize) {
         self.nodes[node].alive = false;
+        self.orphans.push(self.nodes[node].job);
         for (pulled, _) in std::mem::take(&mut self.nodes[node].pulled) {
             self.nodes[pulled].live_pullers -= 1;
-            if self.nodes[pulled].live_pullers == 0 && pulled != ANCHOR {
-                self.orphans.push(pulled);
+            if self.nodes[pulled].live_pullers == 0 {
+                self.orphans.push(self.nodes[pulled].job);
             }
         }
     }
 
+    /// Drops what nothing pulls in any more. As in systemd, a newer operation of the same job shields it.
     fn collect_garbage(&mut self) {
         while self.mode != JobMode::Isolate
-            && let Some(orphan) = self.orphans.pop()
+            && let Some(job) = self.orphans.pop()
         {
-            self.drop_node(orphan);
+            let newest = self.nodes_of(job).next();
+            if let Some(orphan) = newest.filter(|node| *node != ANCHOR && self.nodes[*node].live_pullers == 0) {
+                self.drop_node(orphan);
+            }
         }
     }
 }

@@ -57,10 +57,18 @@ impl QueueScratch {
         if self.listed.insert(task) {
             match task {
                 Task::Duty(_, Duty::Follow | Duty::Alarm) => self.triggers.push_back(task),
+                // A job that is about to be stopped upholds others until then.
+                Task::Duty(_, Duty::Uphold) => self.rules.push_front(task),
                 Task::Duty(..) | Task::Release(_) => self.rules.push_back(task),
                 Task::Run(_) => self.runs.push_back(task),
             }
         }
+    }
+
+    /// If it is listed further back too, that look finds nothing to do.
+    fn run_next(&mut self, job: IncarnationId) {
+        self.listed.insert(Task::Run(job));
+        self.runs.push_front(Task::Run(job));
     }
 
     fn take(&mut self) -> Option<Task> {

@@ -1,6 +1,6 @@
 //! From an event to the work that it may have made possible.
 
-use super::{QueueTopic, Task, schedule};
+use super::{QueueScratch, QueueTopic, Task, schedule};
 use crate::{
     Event, IncarnationId,
     cell::{Step, Topic},
@@ -18,12 +18,7 @@ pub(in crate::operation) fn record(step: &mut Step, events: Vec<QueueEvent>) {
         if !blocked_at.is_empty() {
             jobs[first..].iter().for_each(|job| drop(blocked_at.remove(job)));
         }
-        if let QueueEvent::Cancelled { operations, .. } = event {
-            for (_, id) in operations {
-                // What was in its way may have left with this member, or the transaction itself.
-                step.cell.scratch.queue.add(Task::Release(*id));
-            }
-        }
+        follow_up(&mut step.cell.scratch.queue, event);
     }
     let (position, weight) = (step.cell.position(), &mut step.cell.scratch.queue.weight);
     *weight = (position, jobs.len() + if weight.0 == position { weight.1 } else { 0 });
@@ -31,6 +26,21 @@ pub(in crate::operation) fn record(step: &mut Step, events: Vec<QueueEvent>) {
     jobs.dedup();
     jobs.into_iter().for_each(|job| wake(step, job));
     schedule(step);
+}
+
+/// Lists what must come before the rest. A failure fails other starts, then stops bound jobs, and raises its own
+/// alarm last, so that a handler which needs one of those jobs wins.
+fn follow_up(scratch: &mut QueueScratch, event: &QueueEvent) {
+    match event {
+        // What was in its way may have left with this member, or the transaction itself.
+        QueueEvent::Cancelled { operations, .. } => {
+            operations.iter().for_each(|(_, id)| scratch.add(Task::Release(*id)))
+        }
+        QueueEvent::Abandoned { jobs } => jobs.iter().for_each(|(job, _)| scratch.add(Task::Duty(*job, Duty::Alarm))),
+        QueueEvent::BindingLost { jobs, .. } => jobs.iter().for_each(|job| scratch.add(Task::Duty(*job, Duty::Follow))),
+        QueueEvent::Requeued { job, .. } => scratch.run_next(*job),
+        _ => {}
+    }
 }
 
 /// Lists all that may now be done for the job, or because of it.
