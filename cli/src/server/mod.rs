@@ -49,7 +49,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     seal_key_file: Option<PathBuf>,
 
-    /// A node is down after this long without a heartbeat
+    /// A node is down after this long without a heartbeat. A cell's servers need the same value
     #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = parse_node_ttl)]
     node_ttl: Span,
 

@@ -1,25 +1,37 @@
 //! A standby passes requests on to the leader, with the caller's own token.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, Bytes, HttpBody},
     extract::{Request, State},
-    http::{HeaderMap, HeaderName, header},
+    http::{HeaderMap, HeaderName, StatusCode, header, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use futures_util::{StreamExt, stream};
+use tokio::time::timeout;
 
 use super::{Lane, Upload, cause_of};
-use crate::{Hub, Problem, gate::bearer};
+use crate::{
+    Hub, Problem,
+    gate::{bearer, hash_token},
+};
 
 /// Two servers that each take the other for the leader must not pass a request back and forth.
 const FORWARDED: &str = "berth-forwarded";
+/// How long a request that could not be delivered waits for another server to lead.
+const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(5);
+
+enum Failure {
+    /// No connection was made, so the leader has seen nothing of the request.
+    NotSent(Problem),
+    Other(Problem),
+}
 
 pub(super) async fn to_leader(State(hub): State<Arc<Hub>>, request: Request, next: Next) -> Response {
     match hub.leader().await {
-        Ok(Some(leader)) => Box::pin(forward(hub, leader, request)).await.into_response(),
+        Ok(Some(leader)) => Box::pin(forward(&hub, leader, request, next)).await.into_response(),
         Ok(None) => next.run(request).await,
         // The built-in agent's tasks can be reached without the log.
         Err(_) if is_about_a_task(&request) => next.run(request).await,
@@ -31,41 +43,59 @@ pub(super) async fn to_leader(State(hub): State<Arc<Hub>>, request: Request, nex
     }
 }
 
-async fn forward(hub: Arc<Hub>, leader: String, request: Request) -> Result<Response, Problem> {
-    let url = format!("{leader}{}", request.uri().path_and_query().map_or("/", |path| path.as_str()));
-    let passed = [header::AUTHORIZATION, header::CONTENT_TYPE, HeaderName::from_static("idempotency-key")];
-    let (method, headers) = (request.method().clone(), only(request.headers(), &passed));
-    let is_bounced = request.headers().contains_key(FORWARDED);
+async fn forward(hub: &Hub, leader: String, request: Request, next: Next) -> Result<Response, Problem> {
     let is_duplex = is_about_a_task(&request) && !request.body().is_end_stream();
-    let lane = if request.uri().path().starts_with("/v1/agent/") { Lane::Agent } else { Lane::Client };
-    let upload = Upload::from(request);
-    if is_bounced {
+    let (head, body) = request.into_parts();
+    let upload = Upload::from(Request::from_parts(head.clone(), body));
+    if head.headers.contains_key(FORWARDED) {
         return Err(Problem::unavailable("the server that led the cell no longer does"));
+    } else if is_duplex {
+        let body = reqwest::Body::wrap_stream(upload.into_body().into_data_stream());
+        return Ok(send(hub, &leader, &head, body).await?);
     }
-    let (body, _room) = if is_duplex {
-        (reqwest::Body::wrap_stream(upload.into_body().into_data_stream()), None)
-    } else {
-        // A token that is new may not have reached this server yet, so the leader judges it. Until then it gets no room.
-        if upload.is_large() {
-            hub.gate.identify(bearer(&headers))?;
+    // A token that is new may not have reached this server yet, so the leader judges it. Until then it gets no room.
+    if upload.is_large() {
+        hub.gate.identify(bearer(&head.headers))?;
+    }
+    let lane = if head.uri.path().starts_with("/v1/agent/") { Lane::Agent } else { Lane::Client };
+    let (body, room) = hub.intake.read(upload, lane).await.map(|(body, room)| (Bytes::from(body), room))?;
+    match send(hub, &leader, &head, body.clone().into()).await {
+        Err(Failure::NotSent(problem)) => timeout(SUCCESSOR_PATIENCE, replaced(hub, &leader)).await.or(Err(problem))?,
+        sent => return Ok(sent?),
+    }
+    match hub.leader().await? {
+        Some(successor) => Ok(send(hub, &successor, &head, body.into()).await?),
+        None => {
+            drop(room);
+            Ok(next.run(Request::from_parts(head, body.into())).await)
         }
-        hub.intake.read(upload, lane).await.map(|(bytes, room)| (bytes.into(), room))?
-    };
-    let client = hub.options.dialer.client(&url)?;
-    let sent = client.request(method, &url).headers(headers).header(FORWARDED, "1").body(body).send();
-    let (mut standing, led) = (hub.standing.subscribe(), Ok(Some(leader.clone())));
+    }
+}
+
+async fn send(hub: &Hub, leader: &str, head: &Parts, body: reqwest::Body) -> Result<Response, Failure> {
+    let url = format!("{leader}{}", head.uri.path_and_query().map_or("/", |path| path.as_str()));
+    let passed = [header::AUTHORIZATION, header::CONTENT_TYPE, HeaderName::from_static("idempotency-key")];
+    let request = hub.options.dialer.client(&url).map_err(Failure::Other)?.request(head.method.clone(), &url);
+    let sent = request.headers(only(&head.headers, &passed)).header(FORWARDED, "1").body(body).send();
     // A frozen leader never answers, and its connections stay open.
-    let mut replaced = Box::pin(async move { drop(standing.wait_for(|standing| standing.leader() != led).await) });
-    let lost = |cause: String| {
+    let mut replaced = Box::pin(replaced(hub, leader));
+    let lost = |cause: &str| {
         Problem::unavailable(format!(
             "the leader at {leader} did not answer ({cause}); send the request again with the same Idempotency-Key"
         ))
     };
     let answer = tokio::select! {
-        answer = sent => answer.map_err(|error| lost(cause_of(&error)))?,
-        () = &mut replaced => return Err(lost("it was replaced".to_owned())),
+        answer = sent => answer.map_err(|error| {
+            let kind = if error.is_connect() { Failure::NotSent } else { Failure::Other };
+            kind(lost(&cause_of(&error)))
+        })?,
+        () = &mut replaced => return Err(Failure::Other(lost("it was replaced"))),
     };
     metrics::counter!("berth_forwarded_total").increment(1);
+    let status = answer.status();
+    if status == StatusCode::UNAUTHORIZED && bearer(&head.headers).map(hash_token) == Some(hub.gate.own_hash()) {
+        return Err(Failure::Other(Problem::unavailable(format!("{leader} does not know this server's token yet"))));
+    }
     let passed = [
         header::CONTENT_TYPE,
         header::CONTENT_LENGTH,
@@ -74,7 +104,7 @@ async fn forward(hub: Arc<Hub>, leader: String, request: Request) -> Result<Resp
         header::CACHE_CONTROL,
         header::X_CONTENT_TYPE_OPTIONS,
     ];
-    let (status, headers) = (answer.status(), only(answer.headers(), &passed));
+    let headers = only(answer.headers(), &passed);
     let chunks = stream::try_unfold((answer.bytes_stream(), replaced), async |(mut chunks, mut replaced)| {
         let chunk = tokio::select! {
             biased;
@@ -84,6 +114,18 @@ async fn forward(hub: Arc<Hub>, leader: String, request: Request) -> Result<Resp
         Ok(chunk.map(|chunk| (chunk, (chunks, replaced))))
     });
     Ok((status, headers, Body::from_stream(chunks)).into_response())
+}
+
+/// Resolves once this server no longer follows that leader.
+fn replaced(hub: &Hub, leader: &str) -> impl Future<Output = ()> + use<> {
+    let (mut standing, led) = (hub.standing.subscribe(), Ok(Some(leader.to_owned())));
+    async move { drop(standing.wait_for(|standing| standing.leader() != led).await) }
+}
+
+impl From<Failure> for Problem {
+    fn from((Failure::NotSent(problem) | Failure::Other(problem)): Failure) -> Self {
+        problem
+    }
 }
 
 fn is_about_a_task(request: &Request) -> bool {

@@ -35,6 +35,16 @@ fn a_standby_forwards_commands_hosts_tasks_and_takes_over() {
     standby.berth(&["stop", "web"]).ok();
 }
 
+#[test]
+fn a_command_for_a_dead_leader_waits_for_the_takeover() {
+    let (sandbox, flags) = (Sandbox::new(), kafka_flags());
+    let flags = [&flags.each_ref().map(String::as_str)[..], &["--no-agent"]].concat();
+    let mut leader = Server::start_in(&sandbox, "first", &flags);
+    let standby = Server::start_in(&sandbox, "second", &flags);
+    leader.kill();
+    assert_eq!(standby.api.command("RunJob", loading("web")).result()["version"], 0);
+}
+
 fn kafka_flags() -> [String; 4] {
     let brokers = env::var("BERTH_TEST_KAFKA").expect("BERTH_TEST_KAFKA is set; see tests/services");
     ["--kafka".to_owned(), brokers, "--cell".to_owned(), format!("api-{:x}", fastrand::u64(..))]
