@@ -52,7 +52,7 @@ fn a_target_starts_the_instances_that_it_wants_and_not_their_handler() {
     server.berth(&["run", &target]).ok();
     assert!(server.exists("ran-worker-1") && server.exists("ran-worker-2"));
     assert!(!server.exists("ran-mail-worker@1.service"));
-    server.berth(&["start", "mail@worker@1.service.service"]).ok();
+    server.berth(&["start", "mail@worker@1"]).ok();
     assert!(server.exists("ran-mail-worker@1.service"));
 }
 
