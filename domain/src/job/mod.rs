@@ -34,7 +34,7 @@ pub use event::JobEvent;
 pub(crate) use explain::{explain_allocation, explain_deployment, explain_job};
 pub(crate) use invariants::check_invariants;
 pub use jobs::{Jobs, Usage};
-pub(crate) use placement::check_constraint;
+pub(crate) use placement::{WantedRoom, check_constraint};
 pub use plan::{GroupPlan, Plan};
 pub use request::*;
 pub use reschedule::History;

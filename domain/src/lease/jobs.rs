@@ -59,7 +59,7 @@ pub(crate) fn job_lease(cell: &Cell, id: LeaseId) -> JobLease {
     match lease.state {
         LeaseState::Queued | LeaseState::Preparing => JobLease::Waiting,
         LeaseState::Held => {
-            let node = cell.pools.units(lease).find_map(|unit| unit.node.clone());
+            let node = cell.pools.node_of(lease).cloned();
             JobLease::Held { node, env: environment::of_lease(cell, lease) }
         }
         LeaseState::Revoking => JobLease::Revoking,

@@ -2,6 +2,7 @@
 
 mod floor;
 mod obstacle;
+mod room;
 mod rule;
 mod score;
 mod version;
@@ -10,6 +11,7 @@ use std::{collections::HashMap, sync::Arc};
 
 pub(super) use floor::Floor;
 use obstacle::Obstacle;
+pub(crate) use room::WantedRoom;
 pub(crate) use rule::check_constraint;
 use rule::{Rule, matches_pattern, resolve};
 

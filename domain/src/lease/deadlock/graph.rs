@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, btree_map::Entry};
 
 use crate::{
     Cell, Name,
+    job::{Allocation, WantedRoom},
     lease::{
         LeaseState,
         fit::{Shortage, Withheld},
@@ -31,6 +32,9 @@ pub(super) struct Vertex<'a> {
     pub(super) awaited_by: Vec<usize>,
     pub(super) queued: Vec<&'a Lease>,
     pub(super) held: Vec<&'a Resource>,
+    /// The holder as it runs on a node.
+    allocation: Option<&'a Allocation>,
+    wanted_room: Vec<WantedRoom>,
 }
 
 /// How far a reduction has got.
@@ -45,7 +49,7 @@ impl<'a> WaitGraph<'a> {
     pub(super) fn new(cell: &'a Cell) -> Self {
         let counts_nodes = cell.pools.pools.values().any(|pool| pool.spec.limit_per_node.is_some());
         let nodes = counts_nodes.then(|| cell.nodes.iter().count().max(1) as u32);
-        let mut parties: Vec<_> = cell.pools.index.entangled.iter().map(Party::Holder).collect();
+        let mut parties: Vec<_> = roots(cell).map(Party::Holder).collect();
         let mut numbers: BTreeMap<_, _> = parties.iter().copied().zip(0..).collect();
         let mut graph = Self { cell, vertices: Vec::new(), nodes };
         while let Some(party) = parties.get(graph.vertices.len()).copied() {
@@ -69,7 +73,11 @@ impl<'a> WaitGraph<'a> {
 
     fn vertex(&self, party: Party<'a>, awaits: Vec<usize>) -> Vertex<'a> {
         let (pools, holder) = (&self.cell.pools, party.holder(self.cell));
-        let mut vertex = Vertex { party, holder, awaits, awaited_by: Vec::new(), queued: Vec::new(), held: Vec::new() };
+        let (awaited_by, queued, held, allocation, wanted_room) = Default::default();
+        let mut vertex = Vertex { party, holder, awaits, awaited_by, queued, held, allocation, wanted_room };
+        if let Party::Job(job) = party {
+            vertex.wanted_room = WantedRoom::of_job(self.cell, job);
+        }
         if holder.is_some_and(|holder| holder.revoking > 0) {
             vertex.awaits.clear();
             return vertex;
@@ -80,7 +88,13 @@ impl<'a> WaitGraph<'a> {
                 || lease.parts().all(|asks| Withheld::default().shortage(pools, asks, self.nodes).is_none());
             match lease.state {
                 LeaseState::Queued if could_fit() => vertex.queued.push(lease),
-                LeaseState::Held => vertex.held.extend(pools.units(lease)),
+                LeaseState::Held => {
+                    vertex.held.extend(pools.units(lease));
+                    vertex.wanted_room.extend(room_for(self.cell, lease));
+                    let placed =
+                        lease.terms.job.as_ref().and_then(|job| self.cell.jobs.find_allocation(job.allocation));
+                    vertex.allocation = vertex.allocation.or(placed.map(|(_, allocation)| allocation));
+                }
                 _ => {}
             }
         }
@@ -116,7 +130,7 @@ impl<'a> WaitGraph<'a> {
                 if reduction.can_finish[number] || Some(number) == except || awaits_anyone {
                     continue;
                 }
-                if self.shortages(reduction, number).next().is_some() {
+                if self.shortages(reduction, number).next().is_some() || !self.crowd(reduction, number).is_empty() {
                     short_of_slots.push(number);
                     continue;
                 }
@@ -164,6 +178,19 @@ impl<'a> WaitGraph<'a> {
         self.shortages(reduction, vertex).map(of).collect()
     }
 
+    /// The stuck allocations that leave the vertex no room on any node.
+    pub(super) fn crowd(&self, reduction: &Reduction<'a>, vertex: usize) -> Vec<usize> {
+        let wanted = &self.vertices[vertex].wanted_room;
+        if wanted.is_empty() {
+            return Vec::new();
+        }
+        let holding = (0..self.vertices.len()).filter(|other| !reduction.has_given_back[*other]);
+        let placed = holding.filter_map(|other| Some((other, self.vertices[other].allocation?)));
+        let staying: Vec<_> = placed.clone().map(|(_, allocation)| allocation).collect();
+        let nodes: Vec<_> = wanted.iter().flat_map(|room| room.crowded_nodes(self.cell, &staying)).collect();
+        placed.filter(|(_, allocation)| nodes.contains(&allocation.node())).map(|(other, _)| other).collect()
+    }
+
     /// Some of the stuck that wait for nothing stuck outside themselves. The rest are bystanders, or another core.
     pub(super) fn core(&self, reduction: &Reduction<'a>) -> Option<Vec<usize>> {
         let mut start = reduction.can_finish.iter().position(|can_finish| !can_finish)?;
@@ -171,7 +198,8 @@ impl<'a> WaitGraph<'a> {
         let (mut onward, mut back) = (vec![Vec::new(); count], vec![Vec::new(); count]);
         for from in (0..count).filter(|vertex| !reduction.can_finish[*vertex]) {
             let awaited = self.vertices[from].awaits.iter().copied().filter(|to| !reduction.can_finish[*to]);
-            for to in awaited.chain(self.blockers(reduction, from).into_iter().flat_map(|(_, holders)| holders)) {
+            let blockers = self.blockers(reduction, from).into_iter().flat_map(|(_, holders)| holders);
+            for to in awaited.chain(blockers).chain(self.crowd(reduction, from)) {
                 onward[from].push(to);
                 back[to].push(from);
             }
@@ -185,6 +213,24 @@ impl<'a> WaitGraph<'a> {
             }
         }
     }
+}
+
+/// The holders that both hold and wait. A wait for room counts only while some allocation is among them.
+fn roots(cell: &Cell) -> impl Iterator<Item = &Name> {
+    let (pools, entangled) = (&cell.pools, &cell.pools.index.entangled);
+    let has_allocation = entangled.iter().any(|name| pools.holders[name].job.is_some());
+    let lacks_room = move |name: &&Name| {
+        let mut held = pools.live_leases(&pools.holders[*name]).filter(|lease| lease.state == LeaseState::Held);
+        !entangled.contains(*name) && held.any(|lease| room_for(cell, lease).is_some())
+    };
+    let allocations = pools.index.job_holders.iter().take_while(move |_| has_allocation).map(|(_, name)| name);
+    entangled.iter().chain(allocations.filter(lacks_room))
+}
+
+/// If the lease, which is held, is that of an allocation which is not placed yet.
+fn room_for(cell: &Cell, lease: &Lease) -> Option<WantedRoom> {
+    let job = lease.terms.job.as_ref()?;
+    WantedRoom::of_claim(cell, job.incarnation, job.allocation, cell.pools.node_of(lease).cloned())
 }
 
 /// The vertices that edges lead to from `start`, itself first: as a list, and as a mark for each.

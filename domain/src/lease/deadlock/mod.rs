@@ -148,7 +148,9 @@ impl<'a> Knot<'a, '_> {
         let stuck: Vec<_> = vertex.awaits.iter().copied().filter(|other| !self.reduction.can_finish[*other]).collect();
         let blockers = self.graph.blockers(self.reduction, number);
         let slots = blockers.iter().map(|(pool, holders)| format!("pool {pool} (held by {})", names(holders)));
-        let awaited: Vec<_> = (!stuck.is_empty()).then(|| names(&stuck)).into_iter().chain(slots).collect();
+        let crowd = self.graph.crowd(self.reduction, number);
+        let room = (!crowd.is_empty()).then(|| format!("room on a node (taken by {})", names(&crowd)));
+        let awaited: Vec<_> = (!stuck.is_empty()).then(|| names(&stuck)).into_iter().chain(slots).chain(room).collect();
         let held: BTreeSet<_> = vertex.held.iter().map(|unit| &unit.pool).collect();
         let holds =
             if held.is_empty() { String::new() } else { format!(" holds {} and", listed(held.iter(), held.len())) };

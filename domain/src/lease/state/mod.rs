@@ -106,6 +106,11 @@ impl Pools {
         lease.resources.iter().map(|id| &*self.resources[id])
     }
 
+    /// A job's lease has all its resources on one.
+    pub(super) fn node_of<'a>(&'a self, lease: &'a Lease) -> Option<&'a Name> {
+        self.units(lease).find_map(|unit| unit.node.as_ref())
+    }
+
     pub(super) fn next_arrival(&self) -> u64 {
         self.arrivals + 1
     }

@@ -6,8 +6,9 @@ use super::{admit, conclude};
 use crate::{
     Cell, Event, Ids, IncarnationId, LeaseId, Name, Subject, Timestamp,
     cell::{Step, Topic},
+    job::Job,
     lease::{
-        HolderState, LeaseState, PoolEvent, allocator, deadlock,
+        HolderState, LeaseState, PoolEvent, Pools, allocator, deadlock,
         event::Finish,
         upkeep::{self, Owed},
         waits,
@@ -36,12 +37,11 @@ pub(crate) struct LeaseScratch {
 
 pub(crate) fn react(step: &mut Step, event: &Event) {
     let index = &step.cell.pools.index;
-    let has_waits = !index.awaited.is_empty();
-    let has_graph = has_waits || !index.entangled.is_empty() || !index.deadlocked.is_empty();
+    let has_graph = !index.awaited.is_empty() || !index.entangled.is_empty() || !index.deadlocked.is_empty();
     match event {
         Event::Pool(event) => react_to_own(step, event),
         Event::Node(node, _) => react_to_node(step, node),
-        Event::Job(..) | Event::Queue(_) if has_waits => {
+        Event::Job(..) | Event::Queue(_) if has_graph => {
             let mut subjects = Vec::new();
             event.subjects(&mut subjects);
             for subject in subjects {
@@ -138,14 +138,21 @@ fn watch(step: &mut Step, target: &Name) {
 
 fn watch_job(step: &mut Step, job: IncarnationId) {
     let Cell { jobs, pools, scratch, .. } = &mut *step.cell;
-    let is_awaited = |name: &&Name| {
-        pools.waiting_for(name).next().is_some() && jobs.named(name).is_some_and(|named| named.incarnation == job)
-    };
+    let is_awaited = |found: &&Job| !found.purged && is_job_awaited(pools, &found.name);
     let awaited_jobs = &mut scratch.leases.awaited_jobs;
-    awaited_jobs.extend(jobs.get(job).map(|job| &job.name).filter(is_awaited).map(|name| (job, name.clone())));
+    awaited_jobs.extend(jobs.get(job).filter(is_awaited).map(|found| (job, found.name.clone())));
     if awaited_jobs.contains_key(&job) {
         revisit(step, LeaseTopic::AwaitedJob(job));
     }
+}
+
+fn is_job_awaited(pools: &Pools, name: &Name) -> bool {
+    spellings(name).iter().any(|target| pools.waiting_for(target).next().is_some())
+}
+
+/// The names by which a job may be waited for.
+fn spellings(job: &Name) -> [Name; 2] {
+    [job.clone(), format!("{job}.service").into()]
 }
 
 pub(crate) fn resume(step: &mut Step) {
@@ -218,8 +225,10 @@ fn settle_awaited_job(step: &mut Step, job: IncarnationId) {
         Some(_) => waits::finish_of(step.cell, &name),
         None => Some(Finish { failed: true, detail: format!("job {name} was purged before it finished") }),
     };
-    end_waits(step, &LeaseTopic::AwaitedJob(job), &name, finish);
-    if step.cell.pools.waiting_for(&name).next().is_none() {
+    for target in spellings(&name) {
+        end_waits(step, &LeaseTopic::AwaitedJob(job), &target, finish.clone());
+    }
+    if !is_job_awaited(&step.cell.pools, &name) {
         step.cell.scratch.leases.awaited_jobs.remove(&job);
     }
 }

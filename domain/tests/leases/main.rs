@@ -1,0 +1,174 @@
+//! Where leases meet jobs. The rules of pools alone are tested in the crate.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use berth_domain::{
+    Command, LeaseId, Name, Span,
+    lease::{Acquire, DeclareWait, LeaseRequest, LeaseState, LeaseStatus, Release, Revoke},
+    protocol::{End, EndKind},
+    spec::{FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec},
+};
+use serde_json::Value;
+use support::*;
+
+fn semaphore(name: &str) -> PoolSpec {
+    PoolSpec { name: name.into(), limit: Some(1), ..PoolSpec::default() }
+}
+
+fn with_pools(pools: impl Into<Vec<PoolSpec>>) -> Rig {
+    let mut rig = Rig::new();
+    request(&mut rig, LeaseRequest::ApplyPool(pools.into()));
+    rig
+}
+
+fn request(rig: &mut Rig, request: LeaseRequest) -> Value {
+    rig.send(Command::Lease(request)).unwrap()
+}
+
+fn leasing(pool: &str, mut spec: JobSpec) -> JobSpec {
+    spec.groups[0].leases.push(LeaseAsk { pool: pool.into(), ..LeaseAsk::default() });
+    spec
+}
+
+/// Two do not fit on one node.
+fn large(mut spec: JobSpec) -> JobSpec {
+    spec.groups[0].tasks[0].memory = 60_000;
+    spec
+}
+
+fn acquire(rig: &mut Rig, holder: &str, pool: &str, nested: bool) -> LeaseId {
+    let acquire = Acquire { pool: Some(pool.into()), holder: Some(holder.into()), nested, ..Acquire::default() };
+    request(rig, LeaseRequest::Acquire(acquire.into()))["lease"].as_str().unwrap().parse().unwrap()
+}
+
+fn wait(rig: &mut Rig, holder: &str, target: &str) -> Value {
+    let wait = DeclareWait { holder: holder.into(), target: target.into(), block: None, resumed: false };
+    request(rig, LeaseRequest::DeclareWait(wait))
+}
+
+fn leases(rig: &Rig, pool: &str) -> Vec<LeaseStatus> {
+    rig.cell.pools().leases_of(pool).collect()
+}
+
+fn holder_of(rig: &Rig, pool: &str) -> Name {
+    leases(rig, pool).remove(0).holder
+}
+
+fn done() -> End {
+    End::new(EndKind::Clean, "done")
+}
+
+#[test]
+fn a_lease_outlasts_a_purge_until_the_allocation_has_ended() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.run(leasing("p", service("first")));
+    rig.run(leasing("p", service("second")));
+    assert!(rig.why("second").contains("holds p"), "{}", rig.why("second"));
+
+    rig.shut("first", Gate::Stop);
+    rig.purge("first");
+    assert!(rig.runs("second").is_empty());
+
+    rig.open("first", Gate::Stop);
+    assert_eq!(rig.runs("second")[0].assignment.env["BERTH_POOL"], "p");
+}
+
+#[test]
+fn a_lease_ends_when_its_node_is_lost() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.run(leasing("p", service("web")));
+    let next = acquire(&mut rig, "script", "p", false);
+    rig.lose_node("n1");
+    assert_eq!(rig.cell.pools().lease_state(next), Some(LeaseState::Held));
+}
+
+#[test]
+fn a_job_waits_for_a_pool_that_is_not_there_yet_and_goes_where_its_resource_is() {
+    let mut rig = Rig::new();
+    rig.add_node(FakeNode::new("lab"));
+    rig.run(leasing("p", service("flasher")));
+    assert!(rig.why("flasher").contains("no pool is named p"));
+
+    let board = FixedResource { name: "board".into(), node: Some("lab".into()), ..FixedResource::default() };
+    request(&mut rig, LeaseRequest::ApplyPool(vec![PoolSpec { resources: vec![board], ..semaphore("p") }]));
+
+    assert_eq!(rig.node("lab").runs.len(), 1);
+}
+
+#[test]
+fn a_revoked_job_stops_before_its_slot_is_granted_again() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.run(leasing("p", service("web")));
+    let next = acquire(&mut rig, "script", "p", false);
+    rig.shut("web", Gate::Stop);
+
+    let lease = leases(&rig, "p")[0].id;
+    request(&mut rig, LeaseRequest::Revoke(Revoke { lease, reason: None }));
+
+    assert_eq!(rig.cell.pools().lease_state(next), Some(LeaseState::Queued));
+    rig.open("web", Gate::Stop);
+    assert_eq!(rig.cell.pools().lease_state(next), Some(LeaseState::Held));
+    request(&mut rig, LeaseRequest::Release(Release { lease: next, failed: false }));
+    rig.advance(Span::minutes(1));
+    assert_eq!(rig.runs("web").len(), 1);
+}
+
+#[test]
+fn a_wait_for_a_job_lasts_until_it_has_run_by_either_name_and_through_a_restart() {
+    let mut rig = Rig::new();
+    wait(&mut rig, "early", "report.service");
+    rig.load(batch("report"));
+    assert_eq!(wait(&mut rig, "late", "report")["finished"], false);
+    rig.start("report");
+    rig.restart_server();
+
+    rig.end("report", done());
+
+    assert_eq!(wait(&mut rig, "early", "report.service")["finished"], true);
+    assert_eq!(wait(&mut rig, "late", "report")["finished"], true);
+}
+
+#[test]
+fn an_allocation_that_waits_for_a_job_which_needs_its_room_gives_way_once() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.run(leasing("p", large(batch("later"))));
+    rig.run(large(batch("earlier")));
+    let holder = holder_of(&rig, "p");
+
+    wait(&mut rig, &holder, "earlier");
+
+    let failures = rig.cell.pools().pool_status("p").unwrap().failures;
+    assert!(failures[0].message.contains("earlier waits for room on a node (taken by later/"), "{failures:?}");
+    assert_eq!((rig.runs("earlier").len(), rig.runs("later").len()), (1, 0));
+    rig.end("earlier", done());
+    assert_eq!(rig.runs("later").len(), 1);
+}
+
+#[test]
+fn a_wait_for_room_is_no_deadlock_if_another_node_can_be_freed() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.add_node(FakeNode::new("n2"));
+    rig.run(large(batch("other")));
+    rig.run(leasing("p", large(batch("later"))));
+    rig.run(large(batch("earlier")));
+    let holder = holder_of(&rig, "p");
+
+    wait(&mut rig, &holder, "earlier");
+
+    assert_eq!(leases(&rig, "p")[0].state, LeaseState::Held);
+    assert_eq!(rig.cell.pools().pool_status("p").unwrap().failures, []);
+}
+
+#[test]
+fn an_allocation_that_has_its_lease_and_no_room_can_be_part_of_a_deadlock() {
+    let mut rig = with_pools(["p", "q"].map(|name| PoolSpec { on_deadlock: OnDeadlock::Report, ..semaphore(name) }));
+    rig.run(leasing("p", large(batch("running"))));
+    rig.run(leasing("q", large(batch("unplaced"))));
+    let holder = holder_of(&rig, "p");
+
+    acquire(&mut rig, &holder, "q", true);
+
+    let why = rig.why("unplaced");
+    assert!(why.contains("holds q and waits for room on a node (taken by running/"), "{why}");
+}
