@@ -3,13 +3,24 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{client::Client, error::Error};
+use crate::{client::Client, error::Error, job::lookup, output::time};
 
 const MOST: usize = 3;
 const LEAST_LIKENESS: f64 = 0.55;
 
+/// As [`among`] for a job, unless the name has been purged: then it says so.
 pub(crate) fn job<'a>(client: &'a Client, name: &'a str) -> impl FnOnce(Error) -> Error + 'a {
-    among(client, &["jobs"], name)
+    move |error| {
+        let lives = || lookup::earlier_lives(&client.impatient(), name, None).ok();
+        match (error.code == "not_found").then(lives).flatten().and_then(|mut lives| lives.pop()) {
+            Some(last) => {
+                let when = time::relative(last.purged_at, time::now());
+                let detail = format!("{error}; one was purged {when}, as `berth history {name}` shows");
+                Error::failed(&error.code, detail)
+            }
+            None => among(client, &["jobs"], name)(error),
+        }
+    }
 }
 
 /// For `map_err`: adds to a `not_found` the nearest names in these GraphQL lists.

@@ -50,22 +50,20 @@ pub(crate) fn stop(args: StopArgs, context: &Context) -> Result {
 /// `command` is the name of one of the server's `Enqueue…` commands.
 pub(crate) fn run(command: &str, args: Args, context: &Context) -> Result {
     let client = context.client()?;
-    let enqueue = |job: &String| Ok(lookup::command(&client, command, job, json!({"mode": args.mode}))?.result);
-    let queued: Vec<Queued> = args.jobs.iter().map(enqueue).collect::<Result<_>>()?;
-    if args.no_block {
+    let (queued, outcome) = lookup::command_each::<Queued>(&client, command, &args.jobs, &json!({"mode": args.mode}));
+    if args.no_block || queued.is_empty() {
         for Queued { job, operation, .. } in &queued {
             let what = operation.map_or("nothing to do".to_owned(), |id| format!("queued operation {}", id.short()));
             context.progress(format!("{}: {what}", Tone::Strong.paint(job)));
         }
-        submit::print_json(context, &queued);
-        return Ok(());
+        return outcome.map(|()| submit::print_json(context, &queued));
     }
-    let finished = operation::await_all(&client, context, queued, command == STOP)?;
+    let finished = operation::await_all(&client, context, queued, command == STOP)
+        .inspect_err(|_| _ = outcome.as_ref().map_err(|refusal| refusal.report(false)))?;
     for done in &finished {
         context.progress(format!("{}: {}", Tone::Strong.paint(&done.queued.job), Tone::state(done.state)));
     }
-    submit::print_json(context, &finished);
-    Ok(())
+    outcome.map(|()| submit::print_json(context, &finished))
 }
 
 fn modes() -> impl TypedValueParser<Value = JobMode> {

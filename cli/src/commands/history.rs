@@ -30,7 +30,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, context: &Context) -> Result {
     let client = context.client()?;
-    let lives = |name: &str| client.list::<IncarnationRow>("incarnations", &[("job", json!(name))]);
+    let lives = |name: &str| lookup::earlier_lives(&client, name, None);
     let (name, versions) = match lookup::by_prefix(&client, &args.job) {
         Ok(status) => (status.job.name.to_string(), lookup::versions(&client, &status.job.name)?),
         Err(error) if error.code == "not_found" && !lives(&args.job)?.is_empty() => (args.job, Vec::new()),

@@ -24,11 +24,11 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, context: &Context) -> Result {
     let client = context.client()?;
-    let mut results: Vec<Value> = Vec::new();
-    for job in &args.jobs {
-        results.push(lookup::command(&client, "PurgeJob", job, json!({}))?.result);
+    let (results, outcome) = lookup::command_each::<Value>(&client, "PurgeJob", &args.jobs, &json!({}));
+    for job in results.iter().filter_map(|result| result["job"].as_str()) {
         context.progress(format!("{}: purged", Tone::Strong.paint(job)));
     }
+    outcome?;
     submit::print_json(context, &results);
     Ok(())
 }

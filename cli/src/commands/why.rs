@@ -1,6 +1,9 @@
 //! `berth why`.
 
-use crate::{context::Context, error::Result, explanation, output::time, suggest};
+use berth_domain::why::{Why, WhyStep};
+use berth_projections::rows::IncarnationRow;
+
+use crate::{context::Context, error::Result, explanation, job::lookup, output::time, suggest};
 
 /// Explain why something waits or has ended, down to the first cause, and what would unblock it
 #[derive(clap::Args)]
@@ -19,7 +22,26 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, context: &Context) -> Result {
     let client = context.client()?;
     let suggest = suggest::among(&client, &["jobs", "holders", "pools", "nodes"], &args.name);
-    let why = explanation::ask(&client, &args.name, args.at.as_deref()).map_err(suggest)?;
+    let (name, at) = (&args.name, args.at.as_deref());
+    let why = match explanation::ask(&client, name, at) {
+        Err(error) if error.code == "not_found" => {
+            lookup::earlier_lives(&client, name, at)?.pop().map(purged).ok_or_else(|| suggest(error))?
+        }
+        answer => answer?,
+    };
     context.answer(&why, explanation::tree(&why).join("\n"));
     Ok(())
+}
+
+/// The cell has forgotten such a job, but the views remember it.
+fn purged(IncarnationRow { name, purged_at, purged_by, position, .. }: IncarnationRow) -> Why {
+    let step = WhyStep {
+        kind: "job".to_owned(),
+        name: name.to_string(),
+        summary: format!("{name} was purged by {purged_by} at {purged_at}"),
+        remedy: Some(format!("`berth why {name} --at {}` explains it as it last was", position - 1)),
+        deadlock: false,
+        causes: Vec::new(),
+    };
+    Why { steps: vec![step], truncated: false }
 }

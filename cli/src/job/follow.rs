@@ -85,11 +85,11 @@ impl Follower<'_> {
             let Submitted { job, incarnation, operation, changed, .. } = &rollout.submitted;
             let status = jobs.iter().find(|status| status.job.incarnation == *incarnation);
             let status = status.ok_or_else(|| operation::purged(job))?;
+            let with_hint =
+                |error: Error| error.showing(format!("See `berth status {job}` and `berth logs --stderr {job}`."));
             match rollout.judge(status) {
-                Verdict::Failed(error) => {
-                    return Err(error.showing(format!("See `berth status {job}` and `berth logs --stderr {job}`.")));
-                }
-                Verdict::Superseded => return Err(self.superseded(&rollout, status)?),
+                Verdict::Failed(error) => return Err(with_hint(error)),
+                Verdict::Superseded => return Err(with_hint(self.superseded(&rollout, status)?)),
                 Verdict::Pending => narrator.tell(self.client, self.context, status),
                 Verdict::Up(_) if (*changed || operation.is_some()) && !proven.contains(job) => {
                     on_probation.push(job.clone())
@@ -111,7 +111,7 @@ impl Follower<'_> {
         let deployments: Vec<DeploymentRow> = self.client.list("deployments", &[("job", json!(job))])?;
         let is_ours = |row: &&DeploymentRow| (row.incarnation, row.version) == (*incarnation, *version);
         Ok(match deployments.iter().filter(is_ours).find(|deployment| deployment.status == "failed") {
-            Some(failed) => rollout.deployment_failure(failed),
+            Some(failed) => rollout.deployment_failure(failed, status),
             None => rollout.error("superseded", format!("went on to version {} meanwhile", status.job.version)),
         })
     }

@@ -3,13 +3,13 @@
 use std::{collections::HashSet, sync::Arc};
 
 use berth_domain::{Name, job::ActiveState, spec::JobSpec};
-use berth_projections::rows::{AllocationRow, JobRow, JobStatus, Status, VersionRow};
+use berth_projections::rows::{AllocationRow, IncarnationRow, JobRow, JobStatus, Status, VersionRow};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
     client::{Accepted, Client, Object, decode},
-    error::{Error, Result},
+    error::{Error, Exit, Result},
     suggest,
 };
 
@@ -76,6 +76,30 @@ pub(crate) fn command<T: DeserializeOwned>(
 ) -> Result<Accepted<T>> {
     body["job"] = job.into();
     client.command(name, &body).map_err(suggest::job(client, job))
+}
+
+/// Sends a command about each job, and goes on past a refusal. Returns the results, and the first refusal.
+pub(crate) fn command_each<T: DeserializeOwned>(
+    client: &Client,
+    name: &str,
+    jobs: &[String],
+    body: &Value,
+) -> (Vec<T>, Result) {
+    let (mut results, mut outcome) = (Vec::new(), Ok(()));
+    for job in jobs {
+        match command(client, name, job, body.clone()) {
+            Ok(accepted) => results.push(accepted.result),
+            Err(error) if error.exit == Exit::NoServer => return (Vec::new(), Err(error)),
+            Err(error) if outcome.is_ok() => outcome = Err(error),
+            Err(error) => _ = error.report(false),
+        }
+    }
+    (results, outcome)
+}
+
+/// The lives of a name that a purge has ended, oldest first.
+pub(crate) fn earlier_lives(client: &Client, job: &str, at: Option<&str>) -> Result<Vec<IncarnationRow>> {
+    client.list("incarnations", &[("job", json!(job.trim_end_matches(".service"))), ("at", json!(at))])
 }
 
 /// The versions that a job keeps, newest first.

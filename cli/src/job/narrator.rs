@@ -62,7 +62,9 @@ impl Narrator {
             }
         }
         for allocation in allocations {
-            if !self.is_brief || allocation.status == "failed" {
+            // Of an older version, only the end is news.
+            let is_incumbent = allocation.version < status.job.version && allocation.desired == "run";
+            if !(self.is_brief || is_incumbent) || allocation.status == "failed" {
                 topics.push((allocation.id.to_string(), describe::allocation_state(allocation)));
             }
             topics.extend(delayed_tasks(allocation));
@@ -116,7 +118,8 @@ fn delayed_tasks(allocation: &AllocationRow) -> impl Iterator<Item = (String, St
         |task| {
             let event = task.events.last().filter(|event| !event.message.is_empty())?;
             let end = task.end.as_ref().map(|end| format!(" ({})", end.message)).unwrap_or_default();
-            let line = format!("task {} in {}{end}: {}", task.name, allocation.id.short(), event.message);
+            let kind = event.kind.to_lowercase();
+            let line = format!("task {} in {}{end}: {kind} {}", task.name, allocation.id.short(), event.message);
             Some((format!("{} {}", allocation.id, task.name), line))
         },
     )

@@ -66,7 +66,7 @@ impl Rollout {
         match followed.map(|deployment| (deployment, deployment.status.as_str())) {
             Some((deployment, "running")) => self.judge_canaries(deployment),
             Some((deployment, "failed")) if !self.is_up(status) || self.submitted.changed => {
-                Verdict::Failed(self.deployment_failure(deployment))
+                Verdict::Failed(self.deployment_failure(deployment, status))
             }
             Some((deployment, "successful")) if self.submitted.changed => Verdict::Done(format!(
                 "deployment {} of version {} is successful",
@@ -229,9 +229,13 @@ impl Rollout {
         })
     }
 
-    pub(super) fn deployment_failure(&self, deployment: &DeploymentRow) -> Error {
+    pub(super) fn deployment_failure(&self, deployment: &DeploymentRow, status: &JobStatus) -> Error {
         let DeploymentRow { id, version, description, .. } = deployment;
-        let detail = format!("did not reach version {version}: deployment {} has failed: {description}", id.short());
+        let failed = status.allocations.iter().filter(|row| row.version == *version && row.status == "failed");
+        let last = failed.max_by_key(|row| row.ended_at);
+        let cause = last.map(|row| format!("; {}", plain(&describe::allocation_state(row)))).unwrap_or_default();
+        let detail =
+            format!("did not reach version {version}: deployment {} has failed: {description}{cause}", id.short());
         self.error("deployment_failed", detail).with("deployment", id.to_string())
     }
 

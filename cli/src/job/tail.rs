@@ -44,7 +44,7 @@ impl Source {
         let source = |row: &AllocationRow, task: &Name| Self {
             job: row.job.clone(),
             allocation: row.id,
-            label: label(&status.job, row, task),
+            label: label_of(&status.job, row, task),
             task: task.clone(),
             is_live: is_live(row),
         };
@@ -126,15 +126,16 @@ impl Source {
     }
 }
 
-fn label(job: &JobRow, row: &AllocationRow, task: &str) -> String {
+/// Leaves out each part that is None.
+pub(crate) fn label(job: &str, group: Option<&Name>, index: Option<u32>, task: Option<&Name>) -> String {
+    let dotted = |name: Option<&Name>| name.map(|name| format!(".{name}")).unwrap_or_default();
+    format!("{job}{}{}{}", dotted(group), index.map(|index| format!("[{index}]")).unwrap_or_default(), dotted(task))
+}
+
+fn label_of(job: &JobRow, row: &AllocationRow, task: &Name) -> String {
     let has_copies = row.index > 0 || job.groups.iter().any(|group| group.name == row.group && group.desired > 1);
-    let parts = [
-        (true, job.name.to_string()),
-        (job.groups.len() > 1, format!(".{}", row.group)),
-        (has_copies, format!("[{}]", row.index)),
-        (row.tasks.len() > 1, format!(".{task}")),
-    ];
-    parts.into_iter().filter_map(|(is_needed, part)| is_needed.then_some(part)).collect()
+    let (group, task) = ((job.groups.len() > 1).then_some(&row.group), (row.tasks.len() > 1).then_some(task));
+    label(&job.name, group, has_copies.then_some(row.index), task)
 }
 
 pub(crate) fn cut_off(cause: std::io::Error) -> Error {

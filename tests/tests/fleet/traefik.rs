@@ -66,7 +66,7 @@ fn start_traefik(fleet: &Fleet) -> Process {
         "--global.sendAnonymousUsage=false",
         &format!("--entryPoints.web.address={FRONT}"),
         &format!("--providers.nomad.endpoint.address={}", fleet.api.url),
-        &format!("--providers.nomad.endpoint.token={}", token["token"].as_str().expect("the secret")),
+        &format!("--providers.nomad.endpoint.token={}", token["secret"].as_str().expect("the secret")),
         "--providers.nomad.refreshInterval=200ms",
         "--providers.providersThrottleDuration=50ms",
     ]))

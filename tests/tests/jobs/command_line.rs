@@ -75,6 +75,17 @@ fn a_prefix_serves_to_read_but_not_to_change_and_a_slip_gets_a_suggestion() {
 }
 
 #[test]
+fn one_wrong_name_does_not_keep_the_others_from_their_turn() {
+    let server = Server::start();
+    for name in ["first", "last"] {
+        run(&server, &service(name, "exec sleep 600")).ok();
+    }
+    server.berth(&["stop", "first", "missing", "last"]).exits(1).says("missing").says("last: inactive");
+    server.berth(&["purge", "first", "missing", "absent", "last"]).exits(1).says("missing").says("absent");
+    assert_eq!(server.berth(&["status", "--json"]).ok().json()["jobs"], json!([]));
+}
+
+#[test]
 fn colour_is_for_terminals_and_never_comes_from_a_file() {
     let server = Server::with(&["--no-agent"]);
     server.write("tricky.service", "[Unit]\nDescription=\u{1b}]0;title\u{7}\n[Service]\nExecStart=/bin/true\n");

@@ -43,7 +43,8 @@ fn a_bad_version_fails_run_and_is_reverted() {
     let server = Server::start();
     run(&server, &web("one", 2, "auto_revert = true")).ok();
     server.write("job.nomad", web("bad", 2, "auto_revert = true"));
-    assert_eq!(server.berth(&["run", "job.nomad", "--json"]).exits(1).json()["code"], "deployment_failed");
+    let failed = server.berth(&["run", "job.nomad", "--json"]).exits(1).says("exited with status 1");
+    assert_eq!(failed.json()["code"], "deployment_failed");
     server.await_job("web", "the stable spec runs again", |job| versions(job) == [2, 2]);
 }
 
@@ -74,7 +75,7 @@ fn scale_keeps_what_runs() {
 
     server.berth(&["scale", "web", "main", "1"]).ok();
     server.await_job("web", "only the first is left", |job| pids(job) == first);
-    server.berth(&["scale", "web", "other", "1"]).exits(1).says("other");
+    server.berth(&["scale", "web", "other", "1"]).exits(2).says("other");
     server.berth(&["scale", "web", "many"]).exits(2);
 }
 

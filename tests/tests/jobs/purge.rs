@@ -115,7 +115,8 @@ fn history_keeps_the_lives_of_a_purged_name() {
     let server = Server::start();
     let first = server.run_job(&service("web", "exec sleep 600"));
     server.berth(&["stop", "--purge", "web"]).ok();
-    server.berth(&["status", "web"]).exits(1);
+    server.berth(&["status", "web"]).exits(1).says("berth history web");
+    server.berth(&["why", "web"]).ok().says("web was purged by admin");
 
     let history = server.berth(&["history", "web", "--json"]).ok().json();
     assert_eq!((&history["versions"], &history["incarnations"][0]["incarnation"]), (&json!([]), &first["incarnation"]));

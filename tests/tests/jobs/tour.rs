@@ -60,9 +60,10 @@ impl Step {
     /// Every line that is shown must be printed, in any order. Others may be printed too.
     fn check(&self, may_repeat: bool, mut output: impl FnMut() -> String) {
         let began = std::time::Instant::now();
+        let own_node = format!(" {} ", rustix::system::uname().nodename().to_string_lossy());
         eventually_within(PATIENCE * 2, &self.command, || {
             let output = output();
-            let printed: Vec<String> = output.lines().map(shape).collect();
+            let printed: Vec<String> = output.replace(&own_node, " laptop ").lines().map(shape).collect();
             let is_printed = |shown: &&String| match shape(shown).split_once('…') {
                 Some((beginning, _)) => printed.iter().any(|line| line.starts_with(beginning)),
                 None => shown.is_empty() || printed.contains(&shape(shown)),

@@ -9,6 +9,7 @@ use berth_domain::{
     IncarnationId, Name,
     job::ActiveState,
     protocol::{OutputLine, OutputQuery, OutputStream},
+    spec::JobSpec,
 };
 use berth_projections::rows::{JobRow, JobStatus};
 use serde_json::{Value, json};
@@ -74,8 +75,8 @@ impl Console {
         submission: &Submission,
         ending: UnboundedSender<Result>,
     ) -> Self {
-        let names = submission.jobs().into_iter().map(|job| job.name.chars().count());
-        let labels = Labels { width: names.fold(OWN_LABEL.len(), usize::max), ..Labels::default() };
+        let widths = submission.jobs().into_iter().flat_map(labels_of).map(|label| label.chars().count());
+        let labels = Labels { width: widths.fold(OWN_LABEL.len(), usize::max), ..Labels::default() };
         let printer = Arc::new(Printer { json: context.json, labels: Mutex::new(labels), ending });
         let query = OutputQuery { stream: OutputStream::Both, since: Some(time::now()), ..OutputQuery::default() };
         let sink = printer.clone();
@@ -130,6 +131,18 @@ impl Console {
     fn seen(&self) -> MutexGuard<'_, Seen> {
         self.seen.lock().expect("no holder panics")
     }
+}
+
+/// The longest label of each task, so that the column need not widen later.
+fn labels_of(job: &JobSpec) -> impl Iterator<Item = String> {
+    job.groups.iter().flat_map(move |group| {
+        let name = (job.groups.len() > 1).then_some(&group.name);
+        let index = (group.count > 1).then(|| group.count - 1);
+        group
+            .tasks
+            .iter()
+            .map(move |task| tail::label(&job.name, name, index, (group.tasks.len() > 1).then_some(&task.name)))
+    })
 }
 
 /// None for a state that is only passed through.
