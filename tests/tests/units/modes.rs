@@ -1,0 +1,98 @@
+//! Operations and their modes, as a user meets them.
+
+use berth_tests::{Server, job_file};
+use serde_json::json;
+
+use crate::{await_new_pid, await_queue, gate, journal, main_pid, open, queued, shut, unit};
+
+const SLEEP: &str = "ExecStart=/bin/sleep infinity";
+
+/// The stop of `db` is held at the gate `stop`.
+fn stopping_db() -> Server {
+    let server = Server::start();
+    let stop = gate(&server, "stop");
+    server.berth(&["run", &unit(&server, "db", "", &format!("{SLEEP}\nExecStop={stop}"))]).ok();
+    shut(&server, "stop");
+    server.berth(&["stop", "db.service", "--no-block"]).ok();
+    server
+}
+
+#[test]
+fn a_refusal_names_the_operation_in_the_way_and_append_waits_for_it() {
+    let server = stopping_db();
+    let refusal = server.berth(&["start", "db", "--mode", "fail", "--json"]).exits(1).says("would cancel its stop");
+    assert_eq!(refusal.says("asked for by").json()["code"], "destructive");
+    let mut start = server.spawn(&["start", "db", "--mode", "append"]);
+    await_queue(&server, "db", "stop/running start/parked");
+    server.berth(&["status", "db"]).ok().says("parked");
+    server.berth(&["why", "db"]).ok().says("is parked until the stop of db");
+    let shown = server.api.graphql(r#"{ job(name: "db") { operations { kind state } } }"#);
+    assert_eq!(queued(&shown["job"]), "stop/running start/parked");
+    open(&server, "stop");
+    start.wait().ok();
+    assert_eq!(
+        (server.job("db")["state"].clone(), journal(&server).join(", ")),
+        (json!("active"), "stop, stop done".into())
+    );
+}
+
+#[test]
+fn a_full_queue_refuses_and_cancel_empties_it() {
+    let server = stopping_db();
+    let append = |command| server.api.command(command, json!({"job": "db", "mode": "append"}));
+    for command in ["EnqueueStart", "EnqueueStop"].into_iter().cycle().take(7) {
+        append(command).result();
+    }
+    assert!(append("EnqueueStop").refused("queue_full").contains("7 parked operations"));
+    server.berth(&["cancel", "db"]).ok().says("8 operations");
+    open(&server, "stop");
+    server.await_state("db", "inactive");
+}
+
+#[test]
+fn a_command_that_waits_fails_when_its_operation_is_replaced() {
+    let server = stopping_db();
+    let mut start = server.spawn(&["start", "db", "--mode", "append"]);
+    await_queue(&server, "db", "stop/running start/parked");
+    server.berth(&["stop", "db", "--no-block"]).ok();
+    start.wait().exits(1).says("superseded by the stop of db");
+}
+
+#[test]
+fn a_start_fails_with_what_it_requires_and_why_leads_there() {
+    let server = Server::start();
+    unit(&server, "migrate", "OnFailure=alert.service", "Type=oneshot\nExecStart=/bin/sh -c 'exit 3'");
+    unit(&server, "alert", "", &format!("Type=oneshot\nExecStart={}", gate(&server, "alert")));
+    unit(&server, "web", "Requires=migrate.service\nAfter=migrate.service", SLEEP);
+    server.berth(&["load", "units"]).ok();
+    server.berth(&["start", "web"]).exits(1).says("it needs migrate");
+    server.berth(&["why", "web"]).ok().says("status 3");
+    server.await_state("alert", "inactive");
+    assert_eq!(journal(&server), ["alert", "alert done"]);
+}
+
+#[test]
+fn a_unit_follows_a_nomad_job_that_it_requires() {
+    let server = Server::start();
+    server.berth(&["load", &server.write("db.nomad", job_file("db", "exec sleep 600", ["", "", ""]))]).ok();
+    server.berth(&["run", &unit(&server, "web", "Requires=db.service\nAfter=db.service", SLEEP)]).ok();
+    let before = ["db", "web"].map(|job| main_pid(&server, job));
+    server.berth(&["restart", "db"]).ok();
+    await_new_pid(&server, "db", before[0]);
+    await_new_pid(&server, "web", before[1]);
+    server.berth(&["stop", "db"]).ok();
+    assert_eq!(server.job("web")["state"], "inactive");
+}
+
+#[test]
+fn isolating_a_target_stops_all_that_it_does_not_pull_in() {
+    let server = Server::start();
+    server.berth(&["run", &unit(&server, "web", "", SLEEP)]).ok();
+    unit(&server, "shell", "", &format!("{SLEEP}\n[Install]\nWantedBy=repair.target"));
+    server.write("units/repair.target", "[Unit]\nAllowIsolate=yes\n");
+    server.berth(&["load", "units"]).ok();
+    server.berth(&["start", "shell", "--mode", "isolate"]).exits(1).says("AllowIsolate");
+    server.berth(&["start", "repair.target", "--mode", "isolate"]).ok();
+    server.await_state("web", "inactive");
+    server.await_state("shell", "active");
+}
