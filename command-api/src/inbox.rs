@@ -77,7 +77,7 @@ impl Inbox {
         Ok(())
     }
 
-    /// Moves requests to `taken`, the urgent ones to its front. While there are none it waits, until `until`.
+    /// Moves requests to `taken`, the urgent ones before the others. While there are none it waits, until `until`.
     /// False once the server is stopping.
     pub(crate) fn take(&self, taken: &mut VecDeque<Request>, until: Option<Instant>) -> bool {
         let mut lanes = self.lock();
@@ -90,11 +90,10 @@ impl Inbox {
             };
         }
         lanes.asleep = false;
-        let room = ORDINARY_IN_A_TURN.saturating_sub(taken.len()).min(lanes.ordinary.len());
+        let left_over = taken.split_off(taken.partition_point(is_urgent));
+        let room = ORDINARY_IN_A_TURN.saturating_sub(left_over.len()).min(lanes.ordinary.len());
+        taken.extend(lanes.urgent.drain(..).chain(left_over));
         taken.extend(lanes.ordinary.drain(..room).map(|(_, request)| request));
-        while let Some(request) = lanes.urgent.pop_back() {
-            taken.push_front(request);
-        }
         !lanes.stopping
     }
 

@@ -88,10 +88,13 @@ pub(super) fn reveal_secret(result: &mut Map<String, Value>, seal: &SealKey) -> 
 }
 
 fn put_variable(PutVariable { name, items, check_version }: PutVariable, seal: &SealKey) -> Result<Prepared, Problem> {
+    if matches!(name.as_str(), "." | "..") {
+        return Err(Refusal::invalid("invalid_name", format!("no URL could lead to a variable named {name}")).into());
+    }
     let size: usize = items.iter().map(|(key, value)| key.len() + value.len()).sum();
     if size > VARIABLE_BYTES {
         let detail = format!("variable {name:.256} has {size} bytes of items; the limit is {VARIABLE_BYTES}");
-        return Err(Refusal::invalid("variable_too_large", detail).into());
+        return Err(Refusal::invalid("too_large", detail).into());
     }
     let sealed = seal.seal_items(&name, &items);
     step(Command::Access(AccessRequest::PutVariable { name, keys: items.into_keys().collect(), sealed, check_version }))

@@ -59,7 +59,7 @@ impl Intake {
     pub(crate) async fn read(&self, mut upload: Upload, lane: Lane) -> Result<(Vec<u8>, Room<'_>), Problem> {
         let too_large = || {
             let detail = format!("the body is larger than the limit of {} MiB ({BODY_BYTES} bytes)", BODY_BYTES >> 20);
-            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
         };
         let announced = upload.body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
         let mut room = match announced {

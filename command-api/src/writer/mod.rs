@@ -68,21 +68,31 @@ struct Batch {
 }
 
 impl Writer {
-    /// Does the work that is due, takes a batch of requests from the front, commits once and answers.
+    /// Does the work that is due, takes every sign of life and a batch of the other requests, commits once and answers.
     ///
     /// After an error the writer must be dropped. The fate of a request whose reply is then closed is unknown.
     pub fn turn(&mut self, requests: &mut VecDeque<Request>) -> Result<(), LogError> {
         let began = self.clock.monotonic();
         self.timers.excuse_stall(began);
         self.batch.questions.extend(self.parking.take_overdue(began));
+        // Signs of life cost next to nothing, and one that waited behind commands could come after its expiry.
+        for _ in 0..requests.len() {
+            match requests.pop_front() {
+                Some(request @ (Request::Renew { .. } | Request::Heartbeat { .. } | Request::Orders { .. })) => {
+                    self.take(request);
+                }
+                other => requests.extend(other),
+            }
+        }
         if self.tick_due().is_some_and(|due| due <= began) {
             self.tick();
         }
+        let full_at = self.clock.monotonic() + BATCH_TIME;
         while !self.batch.spoilt
             && let Some(request) = self.again.pop_front().or_else(|| requests.pop_front())
         {
             self.take(request);
-            if self.batch.bytes >= BATCH_BYTES || self.clock.monotonic() >= began + BATCH_TIME {
+            if self.batch.bytes >= BATCH_BYTES || self.clock.monotonic() >= full_at {
                 break;
             }
         }

@@ -73,7 +73,7 @@ fn a_huge_body_is_refused_whether_or_not_its_size_is_announced() {
     let huge = json!({"source": "#".repeat(5 << 20)}).to_string();
     for body in [Body::from(huge.clone()), Body::new(Cursor::new(huge))] {
         let answer = send(&server.api, "RunJob", body);
-        assert!(answer.status == 413 && answer.refused("body_too_large").contains("4 MiB"));
+        assert!(answer.status == 413 && answer.refused("too_large").contains("4 MiB"));
     }
     let mut large = loading("large");
     large["source"] = format!("# {}\n{}", "x".repeat(3 << 20), large["source"].as_str().unwrap()).into();

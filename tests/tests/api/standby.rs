@@ -45,6 +45,24 @@ fn a_command_for_a_dead_leader_waits_for_the_takeover() {
     assert_eq!(standby.api.command("RunJob", loading("web")).result()["version"], 0);
 }
 
+#[test]
+fn an_agent_leaves_a_frozen_leader_which_stands_by_when_it_thaws() {
+    let (sandbox, flags) = (Sandbox::new(), kafka_flags());
+    let token = sandbox.write("token", "the-token-of-both-servers");
+    let flags = [&flags.each_ref().map(String::as_str)[..], &["--no-agent", "--token-file", &token]].concat();
+    let [mut first, second] = ["first", "second"].map(|data| Server::start_in(&sandbox, data, &flags));
+    let _agent = first.agent("worker", &["--server", &second.api.url]);
+    first.berth(&["var", "put", "db", "password=sealed-by-the-first"]).ok();
+
+    first.process.freeze();
+    second.write("web.nomad", service("web", "exec sleep 600"));
+    second.berth(&["run", "web.nomad"]).ok();
+    first.process.thaw();
+    first.process.await_line("standing by");
+    first.berth(&["var", "get", "db"]).ok().says("sealed-by-the-first");
+    assert!(second.api.get("/metrics").text.contains("\nberth_leader 1\n"));
+}
+
 fn kafka_flags() -> [String; 4] {
     let brokers = env::var("BERTH_TEST_KAFKA").expect("BERTH_TEST_KAFKA is set; see tests/services");
     ["--kafka".to_owned(), brokers, "--cell".to_owned(), format!("api-{:x}", fastrand::u64(..))]

@@ -19,6 +19,7 @@ fn a_variable_is_put_read_listed_and_deleted_and_never_stored_in_the_clear() {
 
     server.berth(&["var", "put", "jobs/web", "a=b", "--check-version", "0"]).exits(1).says("at version 1");
     server.berth(&["var", "put", "jobs/web", "tr0ub4dor"]).exits(2).never_says("tr0ub4dor");
+    server.berth(&["var", "put", "..", "a=b"]).exits(2).says("no URL");
     server.berth(&["var", "delete", "jobs/web"]).ok();
     server.berth(&["var", "get", "jobs/web"]).exits(1).says("no variable");
 }

@@ -175,6 +175,18 @@ fn a_node_is_down_after_its_ttl_without_a_heartbeat() {
 }
 
 #[test]
+fn a_renewal_behind_more_commands_than_fit_in_a_turn_is_in_time() {
+    let (mut rig, lease) = holding();
+    rig.pass(Span(TTL.0 - 1));
+    rig.stall(Span(1));
+    let _full = rig.post_command(put("large", &"x".repeat(limits::BODY_BYTES)), None);
+    let mut left_over = rig.post_command(put("small", ""), None);
+    let renewal = renew(&mut rig, lease, None);
+    assert_eq!(rig.answer(renewal).unwrap().result["state"], "held");
+    assert_eq!(left_over.try_recv(), Err(TryRecvError::Empty));
+}
+
+#[test]
 fn a_writer_with_nothing_to_time_asks_for_no_turn() {
     let mut rig = Rig::new();
     rig.run(put("idle", ""));
