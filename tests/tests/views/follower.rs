@@ -16,18 +16,18 @@ use crate::tape::{Snapshot, Store, Tape};
 fn after_every_record_the_rows_are_those_of_the_state() {
     let store = Store::empty();
     let mut projector = Projector::open(Tape::at(Tape::length()), Snapshot::none(), store.clone()).unwrap();
+    let mut unseen = [kind::OF_STATE.as_slice(), &kind::OF_HISTORY].concat();
     while projector.read(1, Duration::ZERO).unwrap() == 1 {
         let position = projector.flush().unwrap();
         let (mut stored, rendered) = (store.rows(), render_all(projector.cell()));
+        unseen.retain(|kind| stored.iter().all(|row| row.kind != *kind));
         stored.retain(|row| kind::OF_STATE.contains(&row.kind));
         for (stored, rendered) in stored.iter().zip(&rendered) {
             assert_eq!(stored, rendered, "after record {position}");
         }
         assert_eq!(stored.len(), rendered.len(), "after record {position}");
     }
-    for kind in kind::OF_STATE.into_iter().chain(kind::OF_HISTORY) {
-        assert!(store.rows().iter().any(|row| row.kind == kind), "the recording has no {kind}");
-    }
+    assert!(unseen.is_empty(), "the recording has no {unseen:?}");
 }
 
 #[test]
