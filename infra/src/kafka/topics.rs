@@ -76,19 +76,20 @@ impl Topics {
     /// Makes what is missing. Only the beats, which hold nothing of worth, are made whatever `if_missing` says.
     pub(super) fn prepare(&self, if_missing: IfMissing) -> Result<(), LogError> {
         let KafkaSettings { log_topic, beat_topic, brokers, .. } = &self.settings;
-        let log = self.layout(log_topic)?;
-        let replicas = log.brokers.min(3);
-        if log.partitions.is_empty() {
+        if !self.exist()? {
             if if_missing == IfMissing::Fail {
                 return Err(LogError::Damaged(format!("there is no topic {log_topic} at {brokers}")));
             }
-            let mut wanted: Vec<_> = REQUIRED.iter().map(|(key, value, _)| (*key, *value)).collect();
-            wanted.push(("max.message.bytes", MESSAGE_BYTES));
-            wanted.extend((replicas == 1).then_some(("flush.messages", "1")));
-            self.create(log_topic, replicas, &wanted)?;
+            self.create(log_topic, |topic, replicas| {
+                let topic = REQUIRED.iter().fold(topic, |topic, (key, value, _)| topic.set(key, value));
+                let topic = topic.set("max.message.bytes", MESSAGE_BYTES);
+                if replicas == 1 { topic.set("flush.messages", "1") } else { topic }
+            })?;
         }
         if self.layout(beat_topic)?.partitions.is_empty() {
-            self.create(beat_topic, replicas, &BEAT_SETTINGS)?;
+            self.create(beat_topic, |topic, _| {
+                BEAT_SETTINGS.iter().fold(topic, |topic, (key, value)| topic.set(key, value))
+            })?;
         }
         // A new topic takes a moment to reach every broker.
         patiently(|| self.extent(log_topic).and_then(|_| self.extent(beat_topic))).map(drop)
@@ -97,7 +98,10 @@ impl Topics {
     /// Refuses a topic that may lose records. Returns a warning if there is a risk that cannot be helped.
     pub(super) fn verify(&self) -> Result<Option<String>, LogError> {
         let topic = &self.settings.log_topic;
-        let layout = self.layout(topic)?;
+        let layout = patiently(|| match self.layout(topic)? {
+            layout if layout.partitions.is_empty() => Err(self.failed(format!("a broker does not know {topic}"))),
+            layout => Ok(layout),
+        })?;
         let [replicas] = layout.partitions[..] else {
             return Err(self.unfit(&format!(
                 "it has {} partitions, and only one keeps records in order",
@@ -147,15 +151,21 @@ impl Topics {
         Ok(Layout { brokers: metadata.brokers().len(), partitions })
     }
 
-    fn create(&self, name: &str, replicas: usize, settings: &[(&str, &str)]) -> Result<(), LogError> {
-        let topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas as i32))
-            .set("min.insync.replicas", if replicas > 1 { "2" } else { "1" });
-        let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
+    /// With three replicas, or else as many as the cluster allows. Only its controller knows how many brokers it has:
+    /// the others list those that are up, and lag behind.
+    fn create<'a>(&self, name: &'a str, set_up: fn(NewTopic<'a>, i32) -> NewTopic<'a>) -> Result<(), LogError> {
         let admin: AdminClient<Trouble> = self.settings.client(&[])?;
-        match wait_for(admin.create_topics([&topic], &options()))?.map_err(|error| self.failed(error))?.pop() {
-            // Another server that starts at the same time may have been first.
-            None | Some(Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => Ok(()),
-            Some(Err((_, error))) => Err(self.failed(format!("cannot create the topic {name}: {error}"))),
+        let mut replicas = 3;
+        loop {
+            let topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas))
+                .set("min.insync.replicas", if replicas > 1 { "2" } else { "1" });
+            let answers = wait_for(admin.create_topics([&set_up(topic, replicas)], &options()))?;
+            match answers.map_err(|error| self.failed(error))?.pop() {
+                // Another server that starts at the same time may have been first.
+                None | Some(Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => return Ok(()),
+                Some(Err((_, RDKafkaErrorCode::InvalidReplicationFactor))) if replicas > 1 => replicas -= 1,
+                Some(Err((_, error))) => return Err(self.failed(format!("cannot create the topic {name}: {error}"))),
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use berth_domain::{Hash, SealedRecord};
 use berth_tests::{Sandbox, Server};
 use serde_json::{Value, json};
 
-use crate::{Shared, load_jobs, loading, refused, with};
+use crate::{Shared, has_followed, load_jobs, loading, refused, with};
 
 /// Runs the tool through the server and on its log, which must give the same.
 #[track_caller]
@@ -55,13 +55,7 @@ fn a_follower_gets_all_in_order_and_then_what_is_new() {
             [&[][..], &log].map(|log| server.spawn(&with(&["audit", "list", "--follow", "--json"], log)));
         followers.iter_mut().for_each(|follower| drop(follower.await_line("job-19")));
         let last = load_jobs(&server, 40);
-        for follower in &mut followers {
-            follower.await_line("job-39");
-            let lines = follower.stdout();
-            let positions =
-                lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["position"].as_u64().unwrap());
-            assert!(positions.eq(1..=last), "{lines}");
-        }
+        followers.iter_mut().for_each(|follower| has_followed(follower, last));
     }
 }
 
@@ -164,7 +158,10 @@ fn a_record_that_chains_but_breaks_a_rule_is_named() {
     }
     server.terminate();
     let bad = forge_last(&server, |body| body.replace(r#""q""#, r#""p""#));
-    server.berth(&["audit", "verify", "--data", "data"]).exits(1).says(&format!("the first bad record is {bad}:"));
+    server
+        .berth(&["audit", "verify", "--data", "data"])
+        .exits(1)
+        .says(&format!("the first bad record is {bad}: it leases 2 of pool p"));
 }
 
 #[test]

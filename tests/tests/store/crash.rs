@@ -3,7 +3,7 @@
 use std::{fs, io, path::Path};
 
 use berth_infra::SqliteViews;
-use berth_tests::{Api, Sandbox, Server, batch, is_alive, pids, service, until};
+use berth_tests::{Api, Sandbox, Server, batch, is_alive, job_file, pids, service, until};
 use serde_json::json;
 
 use crate::{Shared, all_jobs, all_rows, load::Load, load_jobs, loading, with};
@@ -48,7 +48,8 @@ fn a_full_disk_loses_nothing_and_service_returns() {
         sandbox.launch(sandbox.program("unshare").args(["--map-root-user", "--mount", "sh", "-c", script]));
     let api = Api::new(server.await_line("listening on http").trim_start_matches("listening on "), token);
     let sandbox = sandbox.with_env("BERTH_ADDR", &api.url).with_env("BERTH_TOKEN", token);
-    sandbox.berth(&["run", &sandbox.write("steady.nomad", service("steady", "exec sleep 600"))]).ok();
+    let small = job_file("steady", "exec sleep 600", ["", "ephemeral_disk { size = 10 }", ""]);
+    sandbox.berth(&["run", &sandbox.write("steady.nomad", small)]).ok();
     let steady = || pids(&sandbox.berth(&["status", "steady", "--json"]).ok().json());
     let (before, load) = (steady(), Load::start(vec![api.clone()], 4));
 
@@ -71,8 +72,14 @@ fn a_full_disk_loses_nothing_and_service_returns() {
     sandbox.berth(&["audit", "verify"]).ok();
 }
 
-/// Jobs that ran, were changed and were purged, with records of others far between them.
+/// A hook that ran, and jobs that ran, were changed and were purged, with records of others far between them.
 fn live_a_little(server: &Server) {
+    let pool = format!("pool \"copies\" {{\n limit = 1\n create = \"echo made >> {}\"\n}}", server.path("hooks"));
+    server.api.command("ApplyPool", json!({"source": pool, "filename": "pool.hcl"})).result();
+    let lease = server.api.command("AcquireLease", json!({"pool": "copies", "ttl": "1h"})).result()["lease"].clone();
+    until("the lease is held", || {
+        server.api.command("RenewLease", json!({"lease": lease})).result()["state"] == "held"
+    });
     for life in 0..2 {
         server.run_job(&batch("once", &format!("echo {life} >> {}", server.path("runs"))));
         until("the batch has run", || server.read("runs").lines().count() == life + 1);
@@ -114,7 +121,7 @@ fn rebuilt_views_equal_the_live_ones_in_postgres_and_in_sqlite() {
     assert_eq!(all_rows(&shared.views()), live);
     server.berth(&with(&["replay", "--data", "elsewhere"], &shared.log())).ok();
     assert_eq!(all_rows(&SqliteViews::open(Path::new(&server.path("elsewhere/views.db"))).unwrap()), live);
-    assert_eq!(server.read("runs"), "0\n1\n", "a replay starts nothing");
+    assert_eq!(["runs", "hooks"].map(|file| server.read(file)), ["0\n1\n", "made\n"], "a replay starts nothing");
 }
 
 #[test]

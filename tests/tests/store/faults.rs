@@ -6,7 +6,7 @@ use berth_tests::{Api, Sandbox, Server, free_port, is_alive, pids, repository, s
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Shared, all_rows, load::Load, with};
+use crate::{Shared, all_rows, has_followed, load::Load, with};
 
 const TOKEN: &str = "a-token-that-both-of-the-servers-share";
 
@@ -86,7 +86,9 @@ fn nothing_is_lost_and_service_returns_whatever_fails() {
         servers[0].spawn(&["agent", "--server", &addresses, "--data", "node", "--cpu", "1000", "--memory", "1000"]);
     servers[0].run_job(&service("steady", "exec sleep 3600"));
     let before = pids(&servers[1].await_state("steady", "active"));
-    let load = Load::start(servers.iter().map(|server| server.api.clone()).collect(), 4);
+    let follow = ["audit", "list", "--follow", "--json"];
+    let mut on_the_log = sandbox.spawn(&with(&follow, &shared.log()));
+    let mut load = Load::start(servers.iter().map(|server| server.api.clone()).collect(), 4);
 
     let killed = writer(&servers);
     servers[killed].kill();
@@ -110,10 +112,17 @@ fn nothing_is_lost_and_service_returns_whatever_fails() {
     services.run(&["start", "kafka"]);
     load.await_progress("all brokers were killed");
 
+    let mut on_the_views = servers[0].spawn(&follow);
+    on_the_views.await_line("ReleaseLease");
     services.run(&["kill", "postgres"]);
     load.await_progress("Postgres was killed");
     assert_eq!(servers[0].api.get("/v1/status").status, 503);
+    load.stop();
+    let last = servers[0].api.command("PurgeJob", json!({"job": "client-0"})).position();
     services.run(&["start", "postgres"]);
+    // No later write wakes them.
+    has_followed(&mut on_the_views, last);
+    has_followed(&mut on_the_log, last);
     until("queries are answered", || servers.iter().all(|server| server.api.get("/v1/status").status == 200));
 
     load.finish(&servers[0].api);

@@ -66,10 +66,15 @@ impl Load {
         });
     }
 
-    /// Stops the clients, and checks what they were told against what `server` has.
-    pub fn finish(mut self, server: &Api) {
+    /// Lets each client end its round.
+    pub fn stop(&mut self) {
         self.cell.stopping.store(true, SeqCst);
         self.clients.drain(..).for_each(|client| client.join().unwrap());
+    }
+
+    /// Stops the clients, and checks what they were told against what `server` has.
+    pub fn finish(mut self, server: &Api) {
+        self.stop();
         let mut history = self.cell.history.lock().unwrap();
         history.sort_by_key(|acknowledged| acknowledged.answer["position"].as_u64());
 

@@ -13,7 +13,7 @@ use berth_projections::{
     rows::kind,
     store::{Selection, ViewStore},
 };
-use berth_tests::{Sandbox, Server, service};
+use berth_tests::{Process, Sandbox, Server, service};
 use serde_json::{Value, json};
 
 /// The flags of a new cell on Kafka and Postgres.
@@ -72,6 +72,15 @@ fn all_rows(views: &dyn ViewStore) -> (u64, Vec<(String, String)>) {
     let kinds = kind::OF_STATE.into_iter().chain(kind::OF_HISTORY);
     let page = views.read(&kinds.map(|kind| Selection { kind, ..Selection::default() }).collect::<Vec<_>>()).unwrap();
     (page.position, page.results.into_iter().flat_map(|selected| selected.rows).collect())
+}
+
+/// Waits until `audit list --follow --json` has printed record `last`, after every other in order.
+#[track_caller]
+fn has_followed(follower: &mut Process, last: u64) {
+    follower.await_line(&format!(r#"{{"position":{last},"#));
+    let position = |line| serde_json::from_str::<Value>(line).unwrap()["position"].as_u64().unwrap();
+    let lines = follower.stdout();
+    assert!(lines.lines().take(last as usize).map(position).eq(1..=last), "{lines}");
 }
 
 /// Runs a server that must refuse to start.

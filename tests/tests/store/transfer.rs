@@ -81,7 +81,7 @@ fn an_export_that_an_editor_has_saved_gives_the_same_log() {
 fn only_an_admin_may_export() {
     let server = Server::with(&["--no-agent"]);
     let token = server.api.command("CreateToken", serde_json::json!({"name": "ops", "role": "operate"})).result();
-    let operator = server.with_env("BERTH_TOKEN", token["token"].as_str().unwrap());
+    let operator = server.with_env("BERTH_TOKEN", token["secret"].as_str().unwrap());
     assert_eq!(operator.berth(&["audit", "export"]).exits(1).says("admin").stdout, "");
     operator.berth(&["audit", "list"]).ok();
 }

@@ -1,12 +1,13 @@
 //! `berth audit verify`: the chain of hashes, and the invariants.
 
 use std::{
+    collections::HashMap,
     panic::{self, AssertUnwindSafe},
     path::PathBuf,
     time::{Duration, Instant},
 };
 
-use berth_domain::{Cell, Event, Hash, Position, Record, SealedRecord, log::LogError};
+use berth_domain::{Cell, Event, Hash, Name, Position, Record, SealedRecord, Subject, log::LogError};
 use berth_projections::archive::Records;
 use serde::Serialize;
 
@@ -56,6 +57,8 @@ struct Verifier {
     /// The invariants are checked after every record past this one.
     thorough_after: Option<Position>,
     cell: Cell,
+    /// How many units of each pool were leased after the last record that touched it.
+    leased: HashMap<Name, u32>,
     report: Report,
     /// The last position at which the invariants were seen to hold.
     last_sound: Position,
@@ -144,9 +147,31 @@ impl Verifier {
         // Replay trusts its events, so one that names what does not exist is a broken invariant.
         panic::catch_unwind(AssertUnwindSafe(|| self.cell.apply(&record)))
             .map_err(|_| LogError::Damaged("its events do not fit the state before it".to_owned()))?;
+        self.check_limits(&record)?;
         (self.report.position, self.report.head) = (sealed.position, sealed.hash);
         if self.earlier_head == Some(sealed.hash) {
             self.report.earlier_position = Some(sealed.position);
+        }
+        Ok(())
+    }
+
+    /// A pool may be above a limit that was lowered, so the state alone does not show that one was passed.
+    fn check_limits(&mut self, record: &Record) -> Result<(), LogError> {
+        let mut subjects = Vec::new();
+        record.events.iter().for_each(|event| event.subjects(&mut subjects));
+        subjects.sort_unstable();
+        subjects.dedup();
+        for subject in subjects {
+            let Subject::Pool(name) = subject else { continue };
+            let before = self.leased.remove(&name).unwrap_or(0);
+            let Some(pool) = self.cell.pools().pool_status(&name) else { continue };
+            if let Some(limit) = pool.limit.filter(|limit| pool.leased > before.max(*limit)) {
+                return Err(LogError::Damaged(format!(
+                    "it leases {} of pool {name}, whose limit is {limit}",
+                    pool.leased
+                )));
+            }
+            self.leased.insert(name, pool.leased);
         }
         Ok(())
     }
