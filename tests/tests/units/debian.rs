@@ -69,7 +69,7 @@ fn redis_needs_the_flag_runs_as_its_user_and_is_restarted() {
     };
 
     server.berth(&["validate", &file]).ok().says("SystemCallFilter=");
-    server.berth(&["run", &file]).exits(2).says("SystemCallFilter=").says("--accept-unconfined");
+    server.berth(&["run", &file]).exits(2).says("PrivateDevices=").says("--accept-unconfined");
     server.berth(&["run", &file, "--accept-unconfined"]).ok();
     assert_eq!([ask("SET a 1"), ask("SAVE")], ["+OK"; 2]);
     let first = main_pid(&server, "redis-server");
