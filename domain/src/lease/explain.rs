@@ -1,5 +1,7 @@
 //! The part of `why` that is about pools, resources, leases and holders.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{
     HolderState, LeaseState, PoolKind, ResourceState,
     allocator::{Draft, is_up},
@@ -8,7 +10,7 @@ use super::{
     story::{counted, labelled, listed},
     waits::Party,
 };
-use crate::{Cell, Name, Subject, spec::LeaseAsk, why::Finding};
+use crate::{Cell, LeaseId, Name, Subject, spec::LeaseAsk, why::Finding};
 
 /// Of a pool's holders or resources, `why` follows this many.
 const MOST_CAUSES: usize = 100;
@@ -22,6 +24,26 @@ pub(crate) fn find(cell: &Cell, name: &str) -> Option<Subject> {
         .or_else(|| pools.pools.contains_key(&name).then(|| Subject::Pool(name.clone())))
         .or_else(|| pools.named_resource(&name).ok().map(|unit| Subject::Resource(unit.id.clone())))
         .or_else(|| pools.waiting_for(&name).next().map(|_| Subject::Holder(name.clone())))
+}
+
+/// The only holder, pool, resource or lease whose name begins so.
+pub(crate) fn find_by_prefix(cell: &Cell, prefix: &str) -> Option<Subject> {
+    fn names<'a, T>(all: &'a BTreeMap<Name, T>, prefix: &'a str) -> impl Iterator<Item = String> {
+        let from = all.range(Name::from(prefix)..).map(|(name, _)| name);
+        from.take_while(move |name| name.starts_with(prefix)).take(2).map(Name::to_string)
+    }
+
+    let pools = &cell.pools;
+    let lowest = prefix.bytes().all(|digit| digit.is_ascii_hexdigit()).then(|| format!("{prefix:0<16}"));
+    let from = lowest.and_then(|id| id.parse::<LeaseId>().ok()).into_iter().flat_map(|id| pools.leases.range(id..));
+    let leases = from.take(2).map(|(id, _)| id.to_string()).filter(|id| id.starts_with(prefix));
+    let mut found: BTreeSet<_> =
+        names(&pools.holders, prefix).chain(names(&pools.pools, prefix)).chain(leases).collect();
+    // The names of the resources that a pool makes begin with its own.
+    if found.is_empty() {
+        found.extend(names(&pools.resources, prefix));
+    }
+    find(cell, found.first().filter(|_| found.len() == 1)?)
 }
 
 pub(crate) fn explain(cell: &Cell, subject: &Subject) -> Finding {

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     Cell, HookId, Name, Span, Timestamp,
     protocol::{EndKind, HookOrder, HookReport},
+    spec::PoolSpec,
 };
 
 /// Of `create` for one request, of `destroy` for one resource, and of replacing what `prepare` finds broken.
@@ -21,6 +22,16 @@ const ENV_BYTES: usize = 8 << 10;
 /// The pause after this many failures in a row.
 pub(super) fn backoff(failures: u32) -> Span {
     failures.checked_sub(1).map_or(Span::ZERO, |doublings| Span(500 << doublings.min(9)))
+}
+
+pub(super) fn script(spec: &PoolSpec, hook: Hook) -> Option<&String> {
+    match hook {
+        Hook::Create => spec.create.as_ref(),
+        Hook::Prepare => spec.prepare.as_ref(),
+        Hook::Clean => spec.clean.as_ref(),
+        Hook::Destroy => spec.destroy.as_ref(),
+        Hook::Notify => spec.notify.as_ref(),
+    }
 }
 
 impl Cell {
@@ -67,7 +78,7 @@ impl Pools {
         };
         // What is left of an inventory was not made by the hooks that its pool has now.
         let is_fixed = resource.as_ref().is_some_and(|id| self.resources[id].declared().is_some());
-        let script = pool.script(hook).filter(|_| !(is_fixed && hook == Hook::Destroy)).cloned();
+        let script = script(&pool.spec, hook).filter(|_| !(is_fixed && hook == Hook::Destroy)).cloned();
         let timeout = pool.spec.hook_timeout;
         let (fresh_folder, remove_folder) = (hook == Hook::Create, matches!(hook, Hook::Destroy | Hook::Notify));
         HookOrder { id, resource, script, env, timeout, fresh_folder, remove_folder }

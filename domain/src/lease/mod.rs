@@ -27,7 +27,7 @@ mod waits;
 
 pub use decide::PoolCommand;
 pub use event::*;
-pub(crate) use explain::{explain, find};
+pub(crate) use explain::{explain, find, find_by_prefix};
 pub(crate) use hooks::hook_nodes;
 pub(crate) use invariants::check_invariants;
 pub(crate) use jobs::{JobLease, acquire_for_job, check_asks, end_for_job, job_lease};

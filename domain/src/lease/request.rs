@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    LeaseId, Name, Role, Span,
+    LeaseId, Name, Span,
     spec::{LeaseAsk, Patience, PoolSpec, Variables, settings, words},
 };
 
@@ -43,14 +43,6 @@ impl LeaseRequest {
             Self::Revoke(_) => "RevokeLease",
             Self::DeclareWait(_) => "DeclareWait",
             Self::CancelWait(_) => "CancelWait",
-        }
-    }
-
-    /// The least that an actor needs. Whose lease or holder it is, the aggregate checks.
-    pub fn role(&self) -> Role {
-        match self {
-            Self::ApplyPool(_) | Self::RemovePool { .. } | Self::Override { .. } | Self::Revoke(_) => Role::Operate,
-            Self::Acquire(_) | Self::Release(_) | Self::DeclareWait(_) | Self::CancelWait(_) => Role::Lease,
         }
     }
 }

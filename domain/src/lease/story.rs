@@ -10,7 +10,7 @@ use super::{
 use crate::{Cell, Name, spec::LeaseAsk};
 
 /// Of a longer list, the rest is only counted.
-pub(super) const LISTED: usize = 8;
+const LISTED: usize = 8;
 
 impl PoolEvent {
     pub(crate) fn story(&self, cell: &Cell) -> Option<String> {
@@ -105,7 +105,7 @@ impl Pools {
             (_, Some(ending), _) if ending.reason != EndReason::Released => {
                 format!("{name} failed at {since}: its lease {}{}{}", verb(ending), by(ending), because(ending))
             }
-            _ => format!("{name} failed at {since}"),
+            _ => format!("{name} failed at {since}: its work did not succeed"),
         }
     }
 
@@ -132,7 +132,7 @@ fn verb(ending: &Ending) -> &'static str {
         EndReason::WaitTimedOut => "timed out waiting",
         EndReason::Expired => "expired",
         EndReason::Revoked | EndReason::Deadlock => "was revoked",
-        EndReason::SetupFailed => "ended, as its setup failed",
+        EndReason::SetupFailed => "ended (setup failed)",
         EndReason::Unsatisfiable => "became unsatisfiable",
     }
 }

@@ -44,13 +44,19 @@ pub struct WhyStep {
 }
 
 impl Cell {
-    /// Explains the job, holder, lease, pool or node with this name, or the job that alone begins with it.
+    /// Explains the job, holder, lease, pool or node with this name, or the one that alone begins with it.
     pub fn why(&self, name: &str) -> Result<Why, Refusal> {
         let job = self.jobs.named(name).map(|job| Subject::Job(job.incarnation));
         let node = || self.nodes.get(name).map(|node| Subject::Node(node.name.clone()));
         let subject = match job.or_else(|| lease::find(self, name)).or_else(node) {
             Some(subject) => subject,
-            None => Subject::Job(self.jobs.by_prefix(name)?.incarnation),
+            None => match self.jobs.by_prefix(name) {
+                Ok(job) => Subject::Job(job.incarnation),
+                Err(refusal) if refusal.code != "not_found" => return Err(refusal),
+                Err(_) => lease::find_by_prefix(self, name).ok_or_else(|| {
+                    Refusal::not_found(format!("no job, holder, lease, pool or node is named {name}"))
+                })?,
+            },
         };
         Ok(self.explain([subject]))
     }

@@ -33,7 +33,7 @@ fn a_create_that_keeps_failing_fails_the_waiter_with_its_output_and_leaks_nothin
     lease_run(&server, "p --wait never", "true").wait().exits(75).says("no space left");
     let pool = await_pool(&server, "p", "the leftovers are gone", |pool| pool["used"] == 0);
     assert_eq!(server.read("log"), "create 1\ndestroy\ncreate 2\ndestroy\ncreate 3\ndestroy\n");
-    assert!(pool["degraded"].as_str().unwrap().contains("no space left"));
+    assert!(pool["failures"][0]["message"].as_str().unwrap().contains("no space left"));
 }
 
 #[test]

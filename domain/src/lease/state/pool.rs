@@ -71,16 +71,6 @@ impl Pool {
         self.spec.limit.into_iter().chain(inventory).min()
     }
 
-    pub(crate) fn script(&self, hook: Hook) -> Option<&String> {
-        match hook {
-            Hook::Create => self.spec.create.as_ref(),
-            Hook::Prepare => self.spec.prepare.as_ref(),
-            Hook::Clean => self.spec.clean.as_ref(),
-            Hook::Destroy => self.spec.destroy.as_ref(),
-            Hook::Notify => self.spec.notify.as_ref(),
-        }
-    }
-
     /// Whether the pool's settings no longer allow for the resource. It is not claimed again.
     pub(crate) fn is_rid_of(&self, resource: &Resource) -> bool {
         let is_over = |scope| self.stock.count(scope).staying > self.limit(scope);
@@ -116,6 +106,15 @@ impl Pool {
             self.notices.push_back(failure.clone());
         }
         self.flag(failure);
+    }
+
+    /// Its own name stands for all its failures. A quarantine is a state, and stays.
+    pub(super) fn dismiss(&mut self, name: &Name) {
+        if name == self.name() {
+            self.broken.clear();
+            self.failures.clear();
+        }
+        self.failures.retain(|failure| !failure.is_of(name));
     }
 
     pub(super) fn clear_stall(&mut self) {

@@ -132,3 +132,12 @@ fn removing_a_pool_ends_its_waiters_and_destroys_its_resources() {
     assert_eq!(world.cell.pools.pool_status("p"), None);
     world.assert_why(&waiter.to_string(), "being removed");
 }
+
+#[test]
+fn why_takes_any_unique_prefix() {
+    let mut world = World::with([semaphore(2)]);
+    let [lease, _] = ["nightly", "nimble"].map(|name| world.acquire(by(name, one())));
+    world.assert_why("nig", "nightly holds p");
+    world.assert_why(&lease.short(), "of nightly on p is held");
+    assert!(["ni", "nothing", "é"].iter().all(|name| world.cell.why(name).is_err()));
+}

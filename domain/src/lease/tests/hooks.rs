@@ -29,9 +29,7 @@ fn a_failed_create_destroys_its_leftovers_and_an_idle_resource_and_in_the_end_fa
     world.run_hooks();
 
     world.assert_ended(lease, EndReason::SetupFailed, "output of create");
-    assert_eq!((world.pool().used, world.pool().degraded.is_some()), (0, true));
-    world.use_once(key("small"));
-    assert_eq!(world.pool().degraded, None);
+    assert_eq!((world.pool().used, world.pool().failures.len(), world.pool().degraded), (0, 1, None));
 }
 
 #[test]
@@ -76,6 +74,25 @@ fn a_resource_that_cannot_be_cleaned_is_replaced_for_the_request_that_claimed_it
     world.run_hooks();
     assert_eq!(world.state(second), Held);
     assert_ne!(world.lease(first).resources, world.lease(second).resources);
+}
+
+#[test]
+fn a_broken_cleaner_degrades_its_pool_until_it_is_changed_or_dismissed() {
+    let mut world = World::with([on_demand(1)]);
+    let fail_to_clean = |world: &mut World| {
+        let lease = world.acquire(one());
+        world.run_hooks();
+        world.release(lease);
+        world.end_hook("clean", 1);
+        assert_eq!((world.pool().degraded.is_some(), world.pool().failures.len()), (true, 1));
+    };
+    fail_to_clean(&mut world);
+    world.apply(PoolSpec { clean: Some("mended".into()), ..on_demand(1) });
+    assert_eq!((world.pool().degraded, world.pool().failures.len()), (None, 1));
+
+    fail_to_clean(&mut world);
+    world.step(Command::Dismiss("p".into())).unwrap();
+    assert_eq!((world.pool().degraded, world.pool().failures.len()), (None, 0));
 }
 
 #[test]

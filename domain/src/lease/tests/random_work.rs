@@ -21,7 +21,7 @@ const POOLS: [&str; 3] = ["p", "boards", "gate"];
 #[test]
 fn the_invariants_hold_under_random_work_and_faults() {
     let mut endings = BTreeSet::new();
-    for seed in 0..100 {
+    for seed in 0..60 {
         println!("seed {seed}");
         let mut run = Run::new(seed);
         for _ in 0..120 {

@@ -16,9 +16,7 @@ impl Pools {
             PoolEvent::Applied { spec, inventory, dropped, at } => self.apply_spec(*spec, &inventory, &dropped, at),
             PoolEvent::RemovalBegun { pool } => self.pool_mut(&pool).removing = true,
             PoolEvent::Removed { pool } => drop(self.pools.remove(&pool)),
-            PoolEvent::Dismissed { pool, name } => {
-                self.pool_mut(&pool).failures.retain(|failure| name != pool && !failure.is_of(&name));
-            }
+            PoolEvent::Dismissed { pool, name } => self.pool_mut(&pool).dismiss(&name),
             PoolEvent::Requested(terms) => self.request(*terms),
             PoolEvent::Admitted { lease, admission, at } => self.admit(lease.id, admission, at),
             PoolEvent::Granted { lease, admission, fence, at } => {

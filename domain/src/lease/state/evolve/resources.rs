@@ -7,6 +7,7 @@ use crate::{
     lease::{
         Failure, FailureKind, Hook, ResourceState,
         event::{HookResult, ResourceRef},
+        hooks::{backoff, script},
         state::{
             Origin, Pools, Resource,
             resource::{Declared, Wear},
@@ -19,9 +20,8 @@ impl Pools {
     pub(super) fn apply_spec(&mut self, spec: PoolSpec, inventory: &[Name], dropped: &[Name], at: Timestamp) {
         let (name, declarations) = (spec.name.clone(), declarations(&spec));
         let pool = self.pools.entry(name.clone()).or_default();
+        pool.broken.retain(|hook, _| script(&pool.spec, *hook) == script(&spec, *hook));
         (pool.spec, pool.removing, pool.failed_creates, pool.refill_at) = (spec, false, 0, at);
-        let mended: Vec<_> = pool.broken.keys().copied().filter(|hook| pool.script(*hook).is_none()).collect();
-        pool.broken.retain(|hook, _| !mended.contains(hook));
         for key in pool.line.keys() {
             pool.review_key(&key);
         }
@@ -95,31 +95,33 @@ impl Pools {
         });
     }
 
-    /// A failed `prepare` says nothing of the pool: it is told to its request.
+    /// A hook that fails for one request says nothing of the pool, since its key or its parameters may be at fault.
     fn note_health(&mut self, subject: &ResourceRef, hook: Hook, result: &HookResult, at: Timestamp) {
-        let is_fixed = self.resources[&subject.id].declared().is_some();
+        let is_for_request =
+            self.resources[&subject.id].lease.is_some() && matches!(hook, Hook::Create | Hook::Prepare);
         let pool = self.pool_mut(&subject.pool);
         match result {
+            HookResult::Lost => {}
             HookResult::Succeeded { .. } => {
                 pool.broken.remove(&hook);
                 if hook == Hook::Create {
                     pool.failed_creates = 0;
                 }
             }
-            HookResult::Failed { message, then, .. }
-                if hook != Hook::Prepare || *then == ResourceState::Quarantined =>
-            {
-                if !is_fixed && hook != Hook::Destroy {
-                    pool.broken.insert(hook, message.clone());
-                }
+            HookResult::Failed { message, then, .. } => {
                 if hook == Hook::Create {
                     pool.failed_creates += 1;
-                    pool.refill_at = at + crate::lease::hooks::backoff(pool.failed_creates);
+                    pool.refill_at = at + backoff(pool.failed_creates);
                 }
-                let resource = Some(subject.id.clone());
-                pool.flag(Failure { resource, ..Failure::new(FailureKind::Hook, message.clone(), at) });
+                let failure = Failure::new(FailureKind::Hook, message.clone(), at);
+                if *then == ResourceState::Quarantined {
+                    pool.flag(Failure { resource: Some(subject.id.clone()), ..failure });
+                } else if !is_for_request && hook != Hook::Destroy {
+                    // The resource will be gone, so the failure is the pool's.
+                    pool.broken.insert(hook, message.clone());
+                    pool.flag(failure);
+                }
             }
-            HookResult::Failed { .. } | HookResult::Lost => {}
         }
     }
 
