@@ -26,7 +26,7 @@ pub(crate) struct Narrator {
 }
 
 impl Narrator {
-    /// Tells only of failures and waits, and nothing of the `earlier` allocations that have ended.
+    /// Tells only of failures and of waits for room or a lease, and nothing of the `earlier` allocations that have ended.
     pub(crate) fn brief(earlier: &[AllocationRow]) -> Self {
         Self { is_brief: true, history: Some(ended(earlier)), ..Self::default() }
     }
@@ -91,7 +91,7 @@ impl Narrator {
     /// Asks the server why, but only when the signs of waiting have changed.
     fn wait_news(&mut self, client: &Client, status: &JobStatus) -> Option<String> {
         let JobStatus { job, allocations } = status;
-        let queued = job.operations.iter().filter(|operation| operation.state != "running");
+        let queued = job.operations.iter().filter(|operation| operation.state != "running" && !self.is_brief);
         let mut signs: Vec<String> = queued.map(|operation| operation.id.to_string()).collect();
         signs.extend(job.groups.iter().filter_map(|group| group.blocked.clone()));
         let leasing = allocations.iter().filter(|row| row.status == "pending" && row.tasks.is_empty());

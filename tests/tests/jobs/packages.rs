@@ -11,7 +11,7 @@ fn both_run_the_quickstart_outside_the_checkout_without_root() {
     let sandbox = Sandbox::new();
     // Packing a debug build with its symbols would take most of the test's time.
     sandbox.launch(sandbox.program("strip").args(["-o", "berth"]).arg(binary())).wait().ok();
-    let packer = sandbox.with_env("BERTH_BIN", sandbox.path("berth"));
+    let packer = sandbox.with_env("BERTH_BIN", sandbox.path("berth")).with_env("BERTH_GZIP_LEVEL", "1");
     packer.launch(packer.program(repository().join("packaging/build")).arg("dist")).wait().ok();
     sandbox.shell("cd dist && sha256sum --check SHA256SUMS").ok();
     sandbox.shell("mkdir archive && tar -xf dist/*.tar.gz -C archive --strip-components 1").ok();

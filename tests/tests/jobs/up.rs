@@ -1,6 +1,10 @@
 //! `berth up`.
 
-use berth_tests::{Process, Sandbox, Server, Signal, batch, eventually, is_alive, pids, service, until};
+use std::net::TcpListener;
+
+use berth_tests::{
+    Process, Sandbox, Server, Signal, batch, eventually, in_own_network, is_alive, pids, service, until,
+};
 
 pub fn up(sandbox: &Sandbox, path: &str) -> Process {
     sandbox.spawn(&["up", path, "--listen", "127.0.0.1:0"])
@@ -64,6 +68,7 @@ fn a_second_up_runs_a_batch_again_and_shows_only_its_new_output() {
     for (line, other) in [("run 1", "run 2"), ("run 2", "run 1")] {
         let mut up = up(&sandbox, "job.nomad");
         up.await_line(line);
+        up.await_line("count: inactive");
         up.await_line("nothing is running");
         up.signal(Signal::TERM);
         up.wait().ok().never_says(other);
@@ -94,6 +99,17 @@ fn a_reader_that_leaves_takes_the_jobs_down() {
     sandbox.shell("berth up Procfile --listen 127.0.0.1:0 | grep -m 1 tick").ok();
     let task = sandbox.read("pid").trim().parse().unwrap();
     until("the task has ended", || !is_alive(task));
+}
+
+#[test]
+fn it_takes_another_port_if_the_default_is_in_use() {
+    in_own_network(|| {
+        let (sandbox, _other) = (Sandbox::new(), TcpListener::bind("127.0.0.1:7420").unwrap());
+        sandbox.write("Procfile", "web: exec sleep 600\n");
+        let mut up = sandbox.spawn(&["up", "Procfile"]);
+        assert!(!up.await_line("listening on").ends_with(":7420"));
+        assert!(is_alive(await_pid(&sandbox, "web")));
+    });
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::{
 };
 
 use berth_domain::{
-    IncarnationId, Name,
+    IncarnationId, Name, OperationId,
     job::ActiveState,
     protocol::{OutputLine, OutputQuery, OutputStream},
     spec::JobSpec,
@@ -49,9 +49,11 @@ struct Seen {
 
 struct Watched {
     narrator: Narrator,
-    /// The last state that was told.
-    state: Option<ActiveState>,
+    told: Option<Milestone>,
 }
+
+/// A state and, for a job that is down, its last operation: a short run may begin and end between two looks.
+type Milestone = (ActiveState, Option<OperationId>);
 
 struct Printer {
     json: bool,
@@ -84,7 +86,7 @@ impl Console {
         before.iter().flat_map(Source::all_of).filter(|source| !source.is_live).for_each(|source| tails.skip(&source));
         let watched = |status: &JobStatus| Watched {
             narrator: Narrator::brief(&status.allocations),
-            state: Some(status.job.state),
+            told: Some(milestone(&status.job)),
         };
         let jobs = before.iter().map(|status| (status.job.incarnation, watched(status))).collect();
         let seen = Mutex::new(Seen { tails: Some(tails), jobs, is_idle: false, is_stopping: false });
@@ -103,12 +105,12 @@ impl Console {
         let Some(tails) = &mut seen.tails else { return };
         for status in jobs {
             Source::all_of(status).into_iter().for_each(|source| tails.add(source));
-            let unseen = || Watched { narrator: Narrator::brief(&[]), state: None };
+            let unseen = || Watched { narrator: Narrator::brief(&[]), told: None };
             let watched = seen.jobs.entry(status.job.incarnation).or_insert_with(unseen);
             watched.narrator.news(&self.client, status).iter().for_each(|line| self.printer.own_line(line));
             // A job that has only been loaded has nothing to tell.
             let has_begun = !status.allocations.is_empty() || status.job.state != ActiveState::Inactive;
-            if has_begun && watched.state.replace(status.job.state) != Some(status.job.state) {
+            if has_begun && watched.told.replace(milestone(&status.job)) != Some(milestone(&status.job)) {
                 state_line(&status.job).inspect(|line| self.printer.own_line(line));
             }
         }
@@ -143,6 +145,10 @@ fn labels_of(job: &JobSpec) -> impl Iterator<Item = String> {
             .iter()
             .map(move |task| tail::label(&job.name, name, index, (group.tasks.len() > 1).then_some(&task.name)))
     })
+}
+
+fn milestone(job: &JobRow) -> Milestone {
+    (job.state, job.finished.last().filter(|_| job.state != ActiveState::Active).map(|finished| finished.id))
 }
 
 /// None for a state that is only passed through.
