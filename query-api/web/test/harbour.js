@@ -137,6 +137,22 @@ test("a job is stopped, started and purged, and purge asks once", async () => {
   await card(page, "Earlier incarnations").waitFor();
 });
 
+test("purge names the jobs that would stop with it", async () => {
+  const page = await signedIn("jobs/database");
+  await button(page, "Purge").click();
+  await page.getByRole("dialog").getByText("will be stopped too: api.").waitFor();
+});
+
+test("a large job lists its live allocations first", async () => {
+  const task = { name: "task", command: ["/bin/sleep", "600"], memory: 16 };
+  writeFileSync("wide.json", JSON.stringify({ name: "wide", groups: [{ name: "main", count: 13, tasks: [task] }] }));
+  berth("run", "wide.json");
+  berth("restart", "wide");
+  const page = await signedIn("jobs/wide");
+  await page.getByRole("link", { name: "Also the 13 ended" }).click();
+  await page.getByText("25 of 26").waitFor();
+});
+
 test("another site can neither frame the page nor get leave to send a token", async () => {
   const policy = (await fetch(server)).headers.get("content-security-policy") ?? "";
   assert.match(policy, /default-src 'none'.*frame-ancestors 'none'/);

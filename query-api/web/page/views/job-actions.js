@@ -5,6 +5,10 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 
 const NEEDED = ["requires", "binds-to", "requisite"];
+const STOPPED_ALONG = [...NEEDED, "part-of"];
+
+/** @type {(state: string | null) => boolean} */
+const isUp = (state) => state === "active" || state === "activating";
 
 /** @type {(job: Job, dependencies: Dependency[], view: Context) => {buttons: HTMLElement, reasons: HTMLElement}} */
 export function jobActions(job, dependencies, view) {
@@ -17,7 +21,7 @@ export function jobActions(job, dependencies, view) {
     ? `No action is possible: ${general}.`
     : own.flatMap(([verb, reason]) => (reason ? `Cannot ${verb.toLowerCase()}: ${reason}.` : [])).join(" ");
   return {
-    buttons: h("div", { class: "actions" }, buttons, button("Purge", general, () => purge(job))),
+    buttons: h("div", { class: "actions" }, buttons, button("Purge", general, () => purge(job, dependencies))),
     reasons: h("p", { class: "reasons muted" }, reasons),
   };
 }
@@ -25,7 +29,7 @@ export function jobActions(job, dependencies, view) {
 /** @type {(job: Job, dependencies: Dependency[]) => Record<string, string | null>} */
 function hindrances({ name, state, operations, restartDue, spec }, dependencies) {
   const last = operations.at(-1);
-  const goesUp = last ? last.kind !== "stop" : state === "active" || state === "activating";
+  const goesUp = last ? last.kind !== "stop" : isUp(state);
   const isFixed = operations.some(({ mode }) => mode === "replace-irreversibly");
   const missing = dependencies.find((each) => each.job === name && NEEDED.includes(each.kind) && !each.onState);
   const noStart =
@@ -44,11 +48,14 @@ function hindrances({ name, state, operations, restartDue, spec }, dependencies)
   };
 }
 
-/** @type {(job: Job) => Promise<void>} */
-async function purge({ name, groups, versions, operations }) {
+/** @type {(job: Job, dependencies: Dependency[]) => Promise<void>} */
+async function purge({ name, groups, versions, operations }, dependencies) {
+  const tied = dependencies.filter(({ on, kind, jobState }) => on === name && STOPPED_ALONG.includes(kind) && isUp(jobState));
+  const others = [...new Set(tied.map(({ job }) => job))];
   const live = groups.reduce((sum, { running, pending }) => sum + running + pending, 0);
   const losses = [
     live > 0 && `${count(live, "allocation")} will be stopped.`,
+    others.length > 0 && `What depends on it will be stopped too: ${others.join(", ")}.`,
     operations.length > 0 && `${count(operations.length, "queued operation")} will be cancelled.`,
     `Its ${count(versions.length, "version")} and its tasks' folders and output will be lost.`,
   ];
