@@ -15,6 +15,8 @@ pub(super) struct Cursor {
     series: Series,
     since: Timestamp,
     part: Option<Part>,
+    /// What came before `since` ends within a line.
+    pub began_mid_line: bool,
 }
 
 struct Part {
@@ -31,7 +33,7 @@ impl Cursor {
     pub fn new(place: &LogPlace, stream: OutputStream, since: Option<Timestamp>, tail: Option<u32>) -> Self {
         let series = Series::new(place, stream);
         let part = tail.and_then(|lines| find_tail(&series, lines));
-        let mut cursor = Self { series, since: since.unwrap_or_default(), part };
+        let mut cursor = Self { series, since: since.unwrap_or_default(), part, began_mid_line: false };
         cursor.part.iter_mut().for_each(|part| part.seek(cursor.since));
         cursor
     }
@@ -39,7 +41,7 @@ impl Cursor {
     /// The next bytes that came at one time, or none for now.
     pub fn next(&mut self) -> Option<(Timestamp, Vec<u8>)> {
         loop {
-            if let Some(piece) = self.part.as_mut().and_then(|part| part.next(self.since)) {
+            if let Some(piece) = self.part.as_mut().and_then(|part| part.next(self.since, &mut self.began_mid_line)) {
                 return Some(piece);
             }
             let is_later = |number: &u64| self.part.as_ref().is_none_or(|part| *number > part.number);
@@ -50,7 +52,7 @@ impl Cursor {
                 .filter(is_later)
                 .find_map(|number| Part::open(&self.series, number))?;
             // The file before may have got its last bytes since it was read.
-            if let Some(piece) = self.part.as_mut().and_then(|part| part.next(self.since)) {
+            if let Some(piece) = self.part.as_mut().and_then(|part| part.next(self.since, &mut self.began_mid_line)) {
                 return Some(piece);
             }
             later.seek(self.since);
@@ -90,7 +92,7 @@ impl Part {
         self.next_mark = low;
     }
 
-    fn next(&mut self, since: Timestamp) -> Option<(Timestamp, Vec<u8>)> {
+    fn next(&mut self, since: Timestamp, mid_line: &mut bool) -> Option<(Timestamp, Vec<u8>)> {
         // The size is taken first: every byte below it has its mark by then.
         let size = self.size();
         while self.offset < size {
@@ -102,7 +104,7 @@ impl Part {
                 next => next.map_or(size, |mark| mark.offset.min(size)),
             };
             if self.time < since {
-                self.offset = end;
+                (self.offset, *mid_line) = (end, self.read(end - 1, end)? != b"\n");
                 continue;
             }
             let bytes = self.read(self.offset, end.min(self.offset + CHUNK))?;
@@ -152,7 +154,11 @@ pub(crate) fn last_bytes(place: &LogPlace, most: u64) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use berth_domain::spec::LogRotation;
+    use berth_domain::{
+        protocol::{OutputLine, OutputQuery},
+        spec::LogRotation,
+    };
+    use futures_util::StreamExt;
 
     use super::*;
     use crate::output::LogWriter;
@@ -184,6 +190,22 @@ mod tests {
         assert_eq!(read(&place, Some(3), Some(2)), "four\n");
         assert_eq!(read(&place, None, Some(0)), "");
         assert_eq!(read(&place, None, Some(9)), read(&place, None, None));
+    }
+
+    #[tokio::test]
+    async fn a_line_has_the_time_of_its_first_byte() {
+        let (_folder, place) = written(1, &["one\ntw", "o\nthree\n", "four"]);
+        let lines = async |since| {
+            let query = OutputQuery { since: Some(Timestamp(since)), json: true, ..OutputQuery::default() };
+            let chunks = crate::output::read(&place, &query, &Default::default(), Default::default());
+            let text = chunks.collect::<Vec<_>>().await.concat();
+            let lines = serde_json::Deserializer::from_slice(&text).into_iter::<OutputLine>();
+            lines.map(|line| line.unwrap().text).collect::<Vec<_>>()
+        };
+
+        assert_eq!(lines(1).await, ["one", "two", "three", "four"]);
+        assert_eq!(lines(2).await, ["three", "four"]);
+        assert_eq!(lines(3).await, ["four"]);
     }
 
     #[test]

@@ -34,7 +34,8 @@ pub(crate) fn read(
             let is_last = watch.is_none() || over.is_cancelled();
             let chunk = merger.next_chunk(is_last);
             if !chunk.is_empty() {
-                tokio::task::coop::consume_budget().await;
+                // Heartbeats share this thread.
+                tokio::task::yield_now().await;
                 return Some((Bytes::from(chunk), (merger, watch, over)));
             }
             over.run_until_cancelled(watch.as_mut().filter(|_| !is_last)?.changed()).await;
@@ -85,7 +86,10 @@ impl Source {
 
     fn write_lines(&mut self, time: Timestamp, bytes: &[u8], chunk: &mut Vec<u8>) {
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if self.line.1.is_empty() {
+            if self.cursor.began_mid_line {
+                self.cursor.began_mid_line = !part.ends_with(b"\n");
+                continue;
+            } else if self.line.1.is_empty() {
                 self.line.0 = time;
             }
             self.line.1.extend(part);

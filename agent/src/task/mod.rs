@@ -9,7 +9,7 @@ mod watch;
 use std::{sync::Arc, time::Duration};
 
 use berth_domain::{
-    Name,
+    Name, Timestamp,
     protocol::{Assignment, End, EndKind, TaskEvent},
     spec::{GroupSpec, TaskSpec},
 };
@@ -43,6 +43,7 @@ pub(crate) struct Task {
 /// How a run ended, or why it could not begin.
 pub(crate) struct Outcome {
     end: End,
+    time: Timestamp,
     /// Whether another try could go better.
     may_repeat: bool,
 }
@@ -57,7 +58,7 @@ impl Outcome {
 impl From<End> for Outcome {
     fn from(end: End) -> Self {
         let may_repeat = !matches!(end.kind, EndKind::Setup | EndKind::Skipped | EndKind::Vanished);
-        Self { end: End { message: shortened(end.message), ..end }, may_repeat }
+        Self { end: End { message: shortened(end.message), ..end }, time: wall_time(), may_repeat }
     }
 }
 
@@ -156,7 +157,7 @@ impl Task {
         self.allocation.change(|state| self.note(state, kind, message));
     }
 
-    fn note(&self, state: &mut State, kind: &str, message: String) {
+    pub fn note(&self, state: &mut State, kind: &str, message: String) {
         state.note(TaskEvent { task: self.name.clone(), time: wall_time(), kind: kind.into(), message });
     }
 

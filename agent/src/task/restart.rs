@@ -2,7 +2,7 @@
 
 use berth_domain::{
     Span, Timestamp,
-    protocol::{End, EndKind},
+    protocol::{End, EndKind, TaskEvent},
     spec::{RestartMode, RestartPolicy},
 };
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,9 @@ impl Task {
     pub(super) fn conclude(&self, state: &mut State, outcome: Option<Outcome>) {
         let (assignment, now) = (state.assignment.clone(), wall_time());
         let (group, spec) = self.specs(&assignment);
-        let Some(Outcome { mut end, may_repeat }) = outcome else { return state.progress.bury(group, spec, None, now) };
+        let Some(Outcome { mut end, time, may_repeat }) = outcome else {
+            return state.progress.bury(group, spec, None, now);
+        };
         let run = std::mem::take(&mut state.progress.task(&self.name).run);
         let is_called_off = state.progress.is_called_off(spec);
         let was_asked = state.progress.closing.as_ref().is_some_and(|closing| closing.asked) && is_called_off;
@@ -53,7 +55,7 @@ impl Task {
             _ if run.dismissed => "Stopped",
             _ => "Terminated",
         };
-        self.note(state, kind, end.message.clone());
+        state.note(TaskEvent { task: self.name.clone(), time, kind: kind.into(), message: end.message.clone() });
         if (run.dismissed || was_asked) && (spec.daemon.is_none() || end.kind == EndKind::Vanished) {
             end.kind = EndKind::Clean;
         }
@@ -61,7 +63,7 @@ impl Task {
         let Some(delay) = delay else { return state.progress.bury(group, spec, Some(end), now) };
         self.note(state, "Restarting", if delay.is_zero() { "at once".to_owned() } else { format!("in {delay}") });
         let own = state.progress.task(&self.name);
-        (own.end, own.restarts, own.not_before) = (Some(end), own.restarts + 1, now + delay);
+        (own.end, own.restarts, own.not_before) = (Some(end), own.restarts + 1, time + delay);
     }
 
     /// Until the next run. If there is none though there should be, `end` becomes a failure.

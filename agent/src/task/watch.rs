@@ -19,6 +19,8 @@ use crate::{
     },
 };
 
+const NO_SUPERVISOR: &str = "its supervisor did not start; the node may be out of processes or memory";
+
 /// What the allocation's state asks of a run.
 #[derive(Clone, Default, PartialEq)]
 struct Wishes {
@@ -57,10 +59,15 @@ pub(super) async fn until_end(task: &Task, mut supervised: Supervised) -> Outcom
                 stop(task, &mut supervised);
             }
             notice = supervised.next() => {
-                let Some(notice) = notice else { return task.vanished().into() };
+                let notice = match notice {
+                    Some(notice) => notice,
+                    // A replacement at once would fail in the same way, again and again.
+                    None if heard == 0 => return Outcome::passing(NO_SUPERVISOR.to_owned()),
+                    None => return task.vanished().into(),
+                };
                 heard += 1;
                 if let News::Ended(end) = notice.news {
-                    return end.into();
+                    return Outcome { time: notice.time, ..end.into() };
                 } else if heard > task.look(|state| task.progress(state).heard) {
                     hear(task, notice, heard, supervised.has_more()).await;
                 }

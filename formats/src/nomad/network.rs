@@ -60,11 +60,11 @@ fn add_ports(mut block: Block, task: Option<&Name>, network: &mut Network, notes
     block.finish_with(FATES, notes)
 }
 
-/// Only containers can have a network of their own. Anything else runs on the host's, if the user accepts that.
+/// Only containers can share a bridge. Anything else runs on the host's, if the user accepts that.
 pub(super) fn fit_to_drivers(group: &mut GroupSpec, at: At, notes: &mut Notes) -> Result<(), Fault> {
     let network = &mut group.network;
     let Some(task) = group.tasks.iter().find(|task| !task.driver.runs_containers()) else { return Ok(()) };
-    if network.mode != NetworkMode::Host {
+    if network.mode == NetworkMode::Bridge {
         let what = format!("the network mode {} with the driver {}", network.mode, task.driver);
         Fate::Unconfined("the group would use the host's network").meet(&what, at, notes)?;
         (network.mode, network.hostname) = (NetworkMode::Host, None);

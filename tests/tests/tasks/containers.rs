@@ -64,6 +64,32 @@ fn a_container_is_adopted_entered_replaced_and_stopped() {
     assert!(!is_alive(second) && engine.containers().is_empty());
 }
 
+#[test]
+fn a_bridge_is_shared_by_a_group_publishes_its_ports_and_goes_with_it() {
+    // The engine changes routes and firewall rules, so this thread and all that it starts get a network of their own.
+    // SAFETY: the call takes only a number.
+    if unsafe { libc::unshare(libc::CLONE_NEWNET) } == 0 {
+        Sandbox::new().shell("busybox ip link set lo up").ok();
+    }
+    let (server, engine) = start();
+    let task = |name: &str, script: &str| {
+        let config =
+            format!("config {{\nimage = \"{}\"\ncommand = \"sh\"\nargs = [\"-c\", \"{script}\"]\n}}", Engine::IMAGE);
+        format!("task \"{name}\" {{\ndriver = \"docker\"\nkill_timeout = \"10ms\"\n{config}\n}}\n")
+    };
+    let web = task("web", "echo hello > /tmp/page; hostname -i > /alloc/data/address; exec httpd -f -h /tmp");
+    let client = task("client", "until wget -qO- $(cat /alloc/data/address)/page; do sleep 0.1; done; sleep 600");
+    let network = "network {\nmode = \"bridge\"\nport \"http\" { to = 80 }\n}";
+    server.run_job(&format!("job \"pair\" {{\ngroup \"g\" {{\n{network}\n{web}{client}}}\n}}"));
+    let port = server.await_state("pair", "active")["allocations"][0]["ports"][0]["port"].clone();
+
+    until("one has reached the other", || server.berth(&["logs", "pair"]).stdout == "hello\n");
+    assert_eq!(server.shell(&format!("busybox wget -qO- 127.0.0.1:{port}/page")).ok().stdout, "hello\n");
+    engine.podman(&["network", "ls"]).says("berth-");
+    server.berth(&["stop", "pair"]).ok();
+    engine.podman(&["network", "ls"]).ok().never_says("berth-");
+}
+
 /// The process that holds the journal of the server's one task.
 fn supervisor(server: &Server) -> u32 {
     let script = format!("find /proc/[0-9]*/fd -lname '{}/agent/live/*-0-0' 2> /dev/null | cut -d / -f 3", server.data);

@@ -16,10 +16,12 @@ use super::{
     Allocation, Restart, State,
     service::{self, Offer, Probe},
 };
-use crate::shortened;
+use crate::{shortened, task::Task};
 
 /// Until a check has passed once, it is tried sooner than its interval says, beginning with this pause.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// How often one spell of failure is told in other words. Each time is a record in the log.
+const MOST_REWORDINGS: u32 = 4;
 
 pub(super) async fn keep_checking(allocation: &Arc<Allocation>) -> Infallible {
     let offers = |state: &State| service::offers(&allocation.node, state);
@@ -65,8 +67,9 @@ fn task_of<'a>(offer: &'a Offer, probe: &'a Probe) -> Option<&'a Name> {
 }
 
 async fn probe_until_restart(allocation: &Arc<Allocation>, offer: &Offer, probe: &Probe) -> String {
-    let task = allocation.tasks().find(|task| task_of(offer, probe).is_none_or(|name| *name == task.name));
-    let prober = Prober::new(probe, task);
+    let is_apt = |task: &Task| (task_of(offer, probe) == Some(&task.name), task.run().spec().lifecycle.is_none());
+    let task = allocation.tasks().max_by_key(is_apt).expect("a group has a task");
+    let (prober, mut rewordings) = (Prober::new(probe, &task), 0);
     let verdict = || allocation.state.borrow().progress.verdicts.get(&probe.key).cloned();
     let (began, mut tally) = (Instant::now(), Tally::new(verdict() == Some(None)));
     // Nomad's name for a check that has none reads badly in a sentence.
@@ -76,11 +79,21 @@ async fn probe_until_restart(allocation: &Arc<Allocation>, offer: &Offer, probe:
         let result = prober.probe().await;
         let passes = tally.count(&probe.check, result.as_ref().err(), began.elapsed());
         let said = result.err().map(|fault| shortened(format!("the check {name} fails: {}", fault.message)));
-        // Only the first words of a failure are kept, since every change is a record in the log.
-        match (passes, verdict(), &said) {
-            (true, known, _) if known != Some(None) => set_verdict(allocation, probe, None),
-            (false, None | Some(None), Some(_)) => set_verdict(allocation, probe, said.clone()),
-            _ => {}
+        let is_news = match (verdict(), &said) {
+            (known, _) if passes => known != Some(None),
+            (Some(Some(known)), Some(said)) => known != *said && rewordings < MOST_REWORDINGS,
+            (_, said) => said.is_some(),
+        };
+        if is_news {
+            rewordings = if passes { 0 } else { rewordings + 1 };
+            allocation.change(|state| {
+                let verdict = said.clone().filter(|_| !passes);
+                state.progress.verdicts.insert(probe.key.clone(), verdict.clone());
+                match verdict {
+                    Some(fault) => task.note(state, "Check failed", fault),
+                    None => task.note(state, "Check passed", format!("the check {name} passes")),
+                }
+            });
         }
         if let Some(reason) = said.filter(|_| tally.calls_for_restart(&probe.check, began.elapsed())) {
             return reason;
@@ -90,10 +103,6 @@ async fn probe_until_restart(allocation: &Arc<Allocation>, offer: &Offer, probe:
         tokio::time::sleep(if is_starting { (began.elapsed() / 2).clamp(FIRST_PAUSE, interval) } else { interval })
             .await;
     }
-}
-
-fn set_verdict(allocation: &Allocation, probe: &Probe, verdict: Option<String>) {
-    allocation.change(|state| state.progress.verdicts.insert(probe.key.clone(), verdict));
 }
 
 fn restart(allocation: &Allocation, only: Option<&Name>, reason: &str) {

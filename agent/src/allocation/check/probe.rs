@@ -30,12 +30,12 @@ impl From<String> for Fault {
 pub(super) struct Prober<'a> {
     probe: &'a Probe,
     /// Where a script runs.
-    task: Option<Task>,
+    task: &'a Task,
     client: Option<Result<reqwest::Client, String>>,
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(probe: &'a Probe, task: Option<Task>) -> Self {
+    pub fn new(probe: &'a Probe, task: &'a Task) -> Self {
         let check = &probe.check;
         let client = (check.kind == CheckKind::Http).then(|| {
             // A kept connection would hide a listener that has died.
@@ -82,9 +82,8 @@ impl<'a> Prober<'a> {
     }
 
     async fn run_script(&self) -> Result<(), Fault> {
-        let task = self.task.as_ref().ok_or_else(|| "its task does not exist".to_owned())?;
         let request = ExecRequest { command: self.probe.check.command.clone(), terminal: None };
-        let mut frames = task.exec(request, futures_util::stream::empty().boxed()).await?;
+        let mut frames = self.task.exec(request, futures_util::stream::empty().boxed()).await?;
         let mut output = Vec::new();
         while let Some(frame) = frames.next().await {
             match frame {

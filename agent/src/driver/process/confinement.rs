@@ -34,11 +34,6 @@ const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
 
 pub(super) fn sandbox(run: &Run, scope: &Scope, settings: &ProcessSettings) -> Result<Option<Sandbox>, String> {
     let (isolated, network) = (run.spec().driver == Driver::Exec, run.group().network.mode);
-    if network == NetworkMode::Bridge {
-        return Err("the network mode bridge is for containers; give this group the mode host".to_owned());
-    } else if !isolated && !run.spec().volume_mounts.is_empty() {
-        return Err("raw_exec mounts no volume; use the driver exec".to_owned());
-    }
     let mounts = if isolated { own_root(run, scope)? } else { protections(run, settings) };
     Ok(Some(Sandbox { isolated, offline: network == NetworkMode::None, mounts })
         .filter(|sandbox| *sandbox != Sandbox::default()))

@@ -87,7 +87,7 @@ fn network(group: &GroupSpec) -> Checked {
     let Network { mode, ports, .. } = &group.network;
     let only_containers = group.tasks.iter().all(|task| task.driver.runs_containers());
     ensure!(
-        *mode == NetworkMode::Host || only_containers,
+        *mode != NetworkMode::Bridge || only_containers,
         "the mode {mode} is not supported for tasks that are not containers"
     );
     at_most("port", ports.len(), Network::MOST_PORTS)?;
