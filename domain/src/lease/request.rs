@@ -1,6 +1,6 @@
-//! The commands about pools, leases and waits. Each struct is the body of its HTTP command.
+//! The commands about pools, leases and waits. The command line sends these structs as their bodies.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     LeaseId, Name, Span,
@@ -81,8 +81,7 @@ settings! {
 }
 
 /// Not a [`LeaseRequest`], since it changes nothing: see [`crate::Cell::renewal`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Renew {
     pub lease: LeaseId,
     /// How long the answer may wait for a change of state.
@@ -91,25 +90,21 @@ pub struct Renew {
     pub state: Option<super::LeaseState>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Release {
     pub lease: LeaseId,
     /// The work failed, which those who wait for the holder are told.
-    #[serde(default)]
     pub failed: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Revoke {
     pub lease: LeaseId,
     /// For the holder.
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DeclareWait {
     pub holder: Name,
     /// A job or a holder.
@@ -122,8 +117,7 @@ pub struct DeclareWait {
     pub resumed: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CancelWait {
     pub holder: Name,
     #[serde(rename = "for")]

@@ -1,9 +1,9 @@
 //! Two commands never run under one slot, whatever is killed or frozen.
 
-use berth_tests::{Process, Server, is_alive, until};
+use berth_tests::{Process, Sandbox, Server, is_alive, until};
 use serde_json::json;
 
-use crate::support::{await_pid, await_pool, each, holding, lease_run, pool, serve};
+use crate::support::{apply, await_pid, await_pool, each, holding, lease_run, pool, serve};
 
 const ONE: &str = r#"pool "one" { limit = 1 }"#;
 
@@ -89,4 +89,25 @@ fn a_waiter_that_has_expired_is_never_granted() {
     holder.wait().ok();
     server.api.command("RenewLease", json!({ "lease": lease })).refused("lease_ended");
     assert_eq!(pool(&server, "one")["waits"]["grants"], 1);
+}
+
+#[test]
+fn holders_and_waiters_go_on_when_a_standby_takes_over() {
+    let brokers = std::env::var("BERTH_TEST_KAFKA").expect("BERTH_TEST_KAFKA is set; see tests/services");
+    let (sandbox, cell) = (Sandbox::new(), format!("leases-{:x}", fastrand::u64(..)));
+    let token = sandbox.write("token", "a-token-that-both-servers-know");
+    let flags = ["--kafka", &brokers, "--cell", &cell, "--token-file", &token, "--no-agent"];
+    let [mut writer, standby] = ["writer", "standby"].map(|data| Server::start_in(&sandbox, data, &flags));
+    apply(&writer, ONE);
+    let both = format!("one --addr {},{}", writer.api.url, standby.api.url);
+    let mut first = holding(&writer, &both);
+    let mut second = lease_run(&writer, &both, "true");
+    second.await_line("number 1 in line");
+
+    writer.kill();
+
+    standby.berth(&["lease", "run", "one", "--wait", "never", "--", "true"]).exits(75).says("is full");
+    sandbox.write("go", "");
+    first.wait().ok().never_says("could not be released");
+    second.wait().ok();
 }

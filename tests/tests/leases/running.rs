@@ -1,5 +1,7 @@
 //! `berth lease run`.
 
+use std::{io::Write, process::Stdio};
+
 use berth_tests::{Process, Signal, until};
 
 use crate::support::{apply, await_pool, each, holding, lease_run, pool, serve, until_file};
@@ -77,6 +79,22 @@ fn the_status_input_and_signals_are_those_of_the_command() {
     run.await_line("running");
     run.signal(Signal::TERM);
     run.wait().exits(9);
+    assert_eq!(pool(&server, "one")["used"], 0);
+}
+
+#[test]
+fn the_command_has_the_terminal_and_its_ctrl_c() {
+    let server = serve(ONE);
+    let prompt = format!("trap 'exit 7' INT; read answer </dev/tty; echo \"got $answer\"; {}", until_file("go"));
+    let run = format!("exec berth lease run one -- sh {}", server.write("prompt.sh", prompt));
+    let mut terminal = server.launch(server.program("script").args(["-qec", &run, "/dev/null"]).stdin(Stdio::piped()));
+    let mut keyboard = terminal.take_stdin();
+
+    keyboard.write_all(b"yes\n").unwrap();
+    terminal.await_line("got yes");
+    keyboard.write_all(b"\x03").unwrap();
+
+    terminal.wait().exits(7);
     assert_eq!(pool(&server, "one")["used"], 0);
 }
 
