@@ -99,6 +99,7 @@ settings! {
         pub installed: Option<Box<Operation>>,
         /// Oldest first.
         pub parked: Vec<Operation>,
+        #[serde(deserialize_with = "crate::spec::without_slack")]
         pub finished: Vec<Finished>,
         pub pinned: bool,
         pub restart_due: Option<Timestamp>,

@@ -201,7 +201,9 @@ settings! {
         /// The assignment's `reloads` when the last finished reload began.
         pub reloads: u32,
         pub reload_failure: Option<String>,
+        #[serde(deserialize_with = "crate::spec::without_slack")]
         pub tasks: Vec<TaskState>,
+        #[serde(deserialize_with = "crate::spec::without_slack")]
         pub events: Vec<TaskEvent>,
         pub services: Vec<ServiceState>,
     }

@@ -28,6 +28,7 @@ settings! {
         pub payload: String,
         pub supervision: Supervision,
         /// A target has none.
+        #[serde(deserialize_with = "crate::spec::without_slack")]
         pub groups: Vec<GroupSpec> = Vec::new(),
     }
 }
@@ -87,6 +88,7 @@ settings! {
         pub migrate: Option<MigratePolicy>,
         /// Between leaving the catalogue and stopping the tasks.
         pub shutdown_delay: Span,
+        #[serde(deserialize_with = "crate::spec::without_slack")]
         pub tasks: Vec<TaskSpec> = Vec::new(),
     }
 }

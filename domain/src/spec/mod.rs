@@ -32,6 +32,15 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// Reads a list of large items. It mostly has one, and would else keep room for four.
+pub(crate) fn without_slack<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de>,
+{
+    <Box<[T]> as serde::Deserialize>::deserialize(deserializer).map(Vec::from)
+}
+
 /// Declares a struct whose JSON leaves out empty fields and refuses unknown ones.
 ///
 /// A field with `= value` has that default, and is always written.

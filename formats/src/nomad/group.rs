@@ -65,6 +65,7 @@ pub(super) fn read(
     }
     let tasks = block.all("task");
     block.finish_with(FATES, notes)?;
+    group.tasks.reserve_exact(tasks.len());
     for task in tasks {
         task::add(task, job, &mut group, policies.restart.clone(), notes)?;
     }

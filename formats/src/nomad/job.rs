@@ -62,6 +62,7 @@ pub(crate) fn read(mut block: Block, notes: &mut Notes) -> Result<JobSpec, Fault
     if groups.is_empty() {
         return Err(block.at.fault("a job needs a group with a task"));
     }
+    job.groups.reserve_exact(groups.len());
     for group in groups {
         job.groups.push(group::read(group, &job.name, policies.clone(), notes)?);
     }
