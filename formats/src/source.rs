@@ -42,9 +42,10 @@ impl<'a> Source<'a> {
         let column = head.chars().count();
         let shown = column.min(CONTEXT);
         let meant = tail[..tail.floor_char_boundary(at.end.saturating_sub(at.start) as usize)].chars().take(CONTEXT);
-        let visible = head.chars().skip(column - shown).chain(tail.chars().take(CONTEXT));
+        let first_shown = head.char_indices().rev().take(CONTEXT).last().map_or(0, |(offset, _)| offset);
+        let visible = head[first_shown..].chars().chain(tail.chars().take(CONTEXT));
         let place = Place {
-            line: before.matches('\n').count() + 1,
+            line: before.bytes().filter(|byte| *byte == b'\n').count() + 1,
             column: column + 1,
             text: visible.map(|letter| if letter.is_control() { ' ' } else { letter }).collect(),
             span: shown..shown + meant.count(),

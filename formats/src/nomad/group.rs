@@ -17,6 +17,7 @@ use crate::{
     source::{Fault, Notes},
 };
 
+/// Most files that name this size only copy it. To reserve it would cap a node at a few hundred small tasks.
 const DEFAULT_DISK: u32 = 300;
 const LOST_NODE: Fate = Fate::Ignored("a lost node's allocations are replaced at once, and stopped if it returns");
 const FATES: &[(&str, Fate)] = &[
@@ -49,7 +50,7 @@ pub(super) fn read(
         meta: block.variables("meta")?,
         services: service::read_all(&mut block, &Owner { job, group: &name, task: None }, notes)?,
         volumes: super::read_each(block.all("volume"), notes, volume)?.into_iter().collect(),
-        disk: block.one("ephemeral_disk")?.map_or(Ok(DEFAULT_DISK), |block| disk(block, notes))?,
+        disk: block.one("ephemeral_disk")?.map_or(Ok(0), |block| disk(block, notes))?,
         leases: block.all("lease").into_iter().map(pool::lease).collect::<Result<_, _>>()?,
         shutdown_delay: block.or_default("shutdown_delay")?,
         name,
@@ -82,7 +83,7 @@ fn scaling(mut block: Block, count: Option<u32>, notes: &mut Notes) -> Result<Sc
 }
 
 fn disk(mut block: Block, notes: &mut Notes) -> Result<u32, Fault> {
-    let size = block.optional("size")?.unwrap_or(DEFAULT_DISK);
+    let size = block.optional("size")?.filter(|size| *size != DEFAULT_DISK).unwrap_or(0);
     let fresh = Fate::Ignored("a new allocation starts with empty folders; keep data in a host volume");
     block.finish_with(&[("sticky", fresh), ("migrate", fresh)], notes).map(|()| size)
 }

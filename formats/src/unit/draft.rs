@@ -105,7 +105,7 @@ impl<'a> Draft<'a> {
         };
         if !self.specifiers.name.is_target() {
             let mut task = self.process.finish();
-            let daemon = Daemon { conditions: self.relations.conditions, ..self.service.finish(&mut task) };
+            let daemon = Daemon { conditions: self.relations.conditions.concat(), ..self.service.finish(&mut task) };
             job = singleton(job, task, daemon, self.extension.leases);
         }
         job.check().map_err(|fault| locate(fault, &self.origins, self.sources))?;

@@ -24,7 +24,8 @@ pub(super) struct Relations {
     pub supervision: Supervision,
     /// By the units' whole names.
     pub units: BTreeSet<(DependencyKind, String)>,
-    pub conditions: Vec<PathCondition>,
+    /// The conditions, and the assertions.
+    pub conditions: [Vec<PathCondition>; 2],
     pub no_default_dependencies: bool,
     start_interval: Option<Span>,
     start_burst: Option<u32>,
@@ -64,7 +65,8 @@ impl Relations {
             key => return Ok(key == "DefaultInstance"),
         };
         if directive.value.is_empty() {
-            self.units.retain(|(each, _)| *each != kind);
+            let named: Vec<_> = self.of_kind(kind).cloned().collect();
+            named.iter().for_each(|each| _ = self.units.remove(each));
             return Ok(true);
         }
         self.name(kind, directive).map(|()| true)
@@ -82,7 +84,7 @@ impl Relations {
 
     fn name(&mut self, kind: DependencyKind, directive: &mut Directive) -> Result<(), String> {
         let own = directive.specifiers.name;
-        if directive.value.is_empty() && self.units.iter().any(|(each, _)| *each == kind) {
+        if directive.value.is_empty() && self.of_kind(kind).next().is_some() {
             directive.notice("as in systemd, a dependency cannot be taken back");
         }
         // Not `words`: a backslash is part of a unit's name.
@@ -97,6 +99,10 @@ impl Relations {
             }
         }
         Ok(())
+    }
+
+    fn of_kind(&self, kind: DependencyKind) -> impl Iterator<Item = &(DependencyKind, String)> {
+        self.units.range((kind, String::new())..).take_while(move |(each, _)| *each == kind)
     }
 
     /// A template is given the instance of the unit that names it. Returns the name that was added.
@@ -116,7 +122,7 @@ impl Relations {
             return Ok(false);
         };
         if directive.value.is_empty() {
-            self.conditions.retain(|condition| condition.assertion != assertion);
+            self.conditions[usize::from(assertion)].clear();
             return Ok(true);
         }
         let test = match name {
@@ -140,7 +146,8 @@ impl Relations {
         }
         let (triggering, rest) = marked(directive.value, '|');
         let (negated, path) = marked(rest, '!');
-        self.conditions.push(PathCondition { test, path: directive.absolute(path)?, negated, triggering, assertion });
+        let condition = PathCondition { test, path: directive.absolute(path)?, negated, triggering, assertion };
+        self.conditions[usize::from(assertion)].push(condition);
         Ok(true)
     }
 

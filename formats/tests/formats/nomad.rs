@@ -29,7 +29,7 @@ fn defaults_depend_on_the_type() {
         [(2, Some(true), true, true), (2, None, true, false), (3, Some(false), false, false), (3, None, false, false)];
     assert_eq!(policies, expected);
     let (job, task) = (job(NAME, &task_file("")), task(NAME, &task_file("")));
-    assert_eq!((job.kind, job.priority, job.groups[0].count, job.groups[0].disk), (JobKind::Service, 50, 1, 300));
+    assert_eq!((job.kind, job.priority, job.groups[0].count, job.groups[0].disk), (JobKind::Service, 50, 1, 0));
     assert_eq!((task.cpu, task.memory, task.kill_timeout), (100, 300, Span::seconds(5)));
 }
 
@@ -38,6 +38,11 @@ fn one_setting_changes_the_default_of_another() {
     assert_eq!(task(NAME, &task_file("resources { cores = 2 }")).cpu, 0);
     assert_eq!(group("", "scaling {\nmin = 3\nmax = 5\n}").count, 3);
     assert_eq!(group("update { max_parallel = 0 }", "").update, None);
+}
+
+#[test]
+fn disk_is_reserved_only_for_a_size_that_is_not_the_default() {
+    assert_eq!([300, 500].map(|size| group("", &format!("ephemeral_disk {{ size = {size} }}")).disk), [0, 500]);
 }
 
 #[test]
