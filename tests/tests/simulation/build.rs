@@ -21,6 +21,7 @@ pub struct Build {
     key: Name,
     /// Until it has finished.
     before: Option<Name>,
+    may_vanish: bool,
     stage: Stage,
 }
 
@@ -54,7 +55,8 @@ impl Build {
     pub fn new(number: usize, network: &mut Network) -> Self {
         let name = |number| Name::from(format!("build-{number}"));
         let (key, before) = (network.pick(&["a", "b", "c", "d"]).into(), number.checked_sub(1).map(name));
-        Self { name: name(number), key, before, stage: Stage::RestingUntil(network.within(20)) }
+        let may_vanish = network.random.usize(..5) == 0;
+        Self { name: name(number), key, before, may_vanish, stage: Stage::RestingUntil(network.within(20)) }
     }
 
     pub fn is_over(&self) -> bool {
@@ -78,6 +80,9 @@ impl Build {
                 }
                 Err(_) => Stage::RestingUntil(network.within(2)),
             }),
+            Stage::Leasing(Lease { grant: Some(_), .. }) if self.may_vanish && network.fault_every(2.0) => {
+                Some(Stage::Over)
+            }
             Stage::Leasing(lease) => lease.keep(network).or_else(|| lease.work(&self.name, &mut self.before, network)),
             Stage::Releasing(order, is_done) => network
                 .pursue(order)
@@ -123,9 +128,6 @@ impl Lease {
 
     fn work(&mut self, holder: &Name, before: &mut Option<Name>, network: &mut Network) -> Option<Stage> {
         self.grant.as_ref()?;
-        if network.fault_every(20.0) {
-            return Some(Stage::Over);
-        }
         let Some(target) = before.clone() else { return network.every(1.5).then(|| self.release(true, network)) };
         let declare = || DeclareWait { holder: holder.clone(), target, block: Some(Span::seconds(1)), resumed: false };
         let wait = self.wait.get_or_insert_with(|| network.order(Command::Lease(LeaseRequest::DeclareWait(declare()))));
