@@ -30,7 +30,7 @@ export async function job(view) {
      incarnations(job: $name, at: $at, last: 20) {
        totalCount nodes { incarnation version state failure purgedAt purgedBy position }
      }
-     dependencies(job: $name, at: $at) { nodes { job kind on onState } }`,
+     dependencies(job: $name, at: $at) { nodes { job kind on jobState onState } }`,
     route.at,
     { name, ...cursors },
   );
