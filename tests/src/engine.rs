@@ -15,11 +15,7 @@ pub struct Engine {
 
 pub(crate) const SOCKET: &str = "engine.sock";
 
-/// Without the default limits, which a test that is itself in a container may not be allowed to set.
-const SETTINGS: &str = r#"[containers]
-default_ulimits = []
-
-[engine]
+const SETTINGS: &str = r#"[engine]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 lock_type = "file"

@@ -30,6 +30,10 @@ pub(crate) fn close_from(first: RawFd) {
     }
 }
 
+pub(crate) fn has_capability(wanted: rustix::thread::CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|own| own.effective.contains(wanted))
+}
+
 pub(crate) trait Explain<T> {
     /// The error as `cannot WHAT: CAUSE`.
     fn cannot(self, what: impl Display) -> Result<T, String>;

@@ -6,17 +6,17 @@ use berth_domain::{
     protocol::{Caller, NodeInfo, RESOURCES_ATTRIBUTE},
     spec::{Driver, Variables},
 };
+use rustix::thread::CapabilitySet;
 
 use super::DataFolder;
 use crate::{
     Settings,
     driver::docker::Engine,
-    linux::{Explain, cgroup::Cgroup},
+    linux::{Explain, cgroup::Cgroup, has_capability},
 };
 
 /// For processors that do not tell their speed.
 const ASSUMED_MEGAHERTZ: u32 = 1000;
-const CAP_SYS_ADMIN: u32 = 21;
 
 /// Whether an agent that was started like this process could limit its tasks' memory. Either way, a sentence.
 pub fn examine_cgroups() -> Result<String, String> {
@@ -48,7 +48,8 @@ pub(super) fn describe(settings: &Settings, folder: &DataFolder, cgroup: Option<
     // The whole size, since what is free changes, and every change of a node is a record.
     let disk = rustix::fs::statvfs(&folder.root).map_or(0, |disk| (disk.f_blocks * disk.f_frsize) >> 20);
     let address = settings.advertise.clone().unwrap_or_else(|| "127.0.0.1".to_owned());
-    let drivers = if may_make_namespaces() { vec![Driver::RawExec, Driver::Exec] } else { vec![Driver::RawExec] };
+    let may_confine = rustix::process::geteuid().is_root() && has_capability(CapabilitySet::SYS_ADMIN);
+    let drivers = if may_confine { vec![Driver::RawExec, Driver::Exec] } else { vec![Driver::RawExec] };
     let system = rustix::system::uname();
     let release = |key| field("/etc/os-release", key, '=').unwrap_or_default().trim_matches('"').to_owned();
     let attributes = [
@@ -131,11 +132,6 @@ fn architecture() -> &'static str {
         "x86" => "386",
         other => other,
     }
-}
-
-fn may_make_namespaces() -> bool {
-    let capabilities = field("/proc/self/status", "CapEff", ':').and_then(|bits| u64::from_str_radix(&bits, 16).ok());
-    rustix::process::geteuid().is_root() && capabilities.is_some_and(|bits| bits & (1 << CAP_SYS_ADMIN) != 0)
 }
 
 fn field(file: &str, key: &str, separator: char) -> Option<String> {

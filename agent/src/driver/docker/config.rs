@@ -2,14 +2,18 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use berth_domain::spec::{Container, GroupSpec, MountKind, NetworkMode, TaskSpec};
+use berth_domain::spec::{Container, GroupSpec, MountKind, NetworkMode, TaskSpec, Variables};
 use bollard::models::ContainerCreateBody;
+use rustix::{
+    process::{Resource, getrlimit},
+    thread::CapabilitySet,
+};
 use serde_json::{Value, json};
 
 use super::{has_own_network, network_name};
 use crate::{
     driver::Run,
-    linux::Explain,
+    linux::{Explain, has_capability},
     task::{Scope, ports},
 };
 
@@ -68,7 +72,9 @@ fn host_config(run: &Run, scope: &Scope, container: &Container) -> Result<Value,
             (parts.next().filter(|path| !path.is_empty()).or(outer), parts.next().unwrap_or("rwm"));
         json!({"PathOnHost": outer, "PathInContainer": inner, "CgroupPermissions": permissions})
     });
-    let limits = container.ulimit.iter().map(|(name, limit)| {
+    let mut limits = inherited_limits();
+    limits.extend(container.ulimit.clone());
+    let limits = limits.iter().map(|(name, limit)| {
         let (soft, hard) = limit.split_once(':').unwrap_or((limit, limit));
         let [soft, hard] =
             [soft, hard].map(|number| number.parse::<i64>().cannot(format_args!("read the ulimit {name}")));
@@ -105,6 +111,17 @@ fn host_config(run: &Run, scope: &Scope, container: &Container) -> Result<Value,
         // Its supervisor keeps the output.
         "LogConfig": {"Type": "none"},
     }))
+}
+
+/// Podman raises two limits by default, and fails where even root may not, as inside another container.
+fn inherited_limits() -> Variables {
+    if !rustix::process::geteuid().is_root() || has_capability(CapabilitySet::SYS_RESOURCE) {
+        return Variables::new();
+    }
+    let pids = std::fs::read_to_string("/proc/sys/kernel/pid_max").ok().and_then(|most| most.trim().parse().ok());
+    let processes = getrlimit(Resource::Nproc).maximum.into_iter().chain(pids).min();
+    let limits = [("nofile", getrlimit(Resource::Nofile).maximum), ("nproc", processes)];
+    limits.into_iter().filter_map(|(name, limit)| Some((name.to_owned(), limit?.to_string()))).collect()
 }
 
 fn mounts(run: &Run, scope: &Scope, container: &Container) -> Result<(Vec<String>, Vec<Value>), String> {

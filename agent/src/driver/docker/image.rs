@@ -26,7 +26,7 @@ pub(super) async fn provide(client: &Docker, task: &Task, container: &Container)
     let timeout = container.pull_timeout.unwrap_or(USUAL_TIMEOUT);
     let (cause, is_final) = match tokio::time::timeout(timeout.duration(), pull(client, task, container)).await {
         Ok(Ok(())) => return Ok(()),
-        Ok(Err(error)) => (explain(&error), status(&error).is_some_and(|status| status < 500)),
+        Ok(Err(error)) => (explain(&error), is_refusal(&error)),
         Err(_) => (format!("it took longer than {timeout}"), false),
     };
     let message = format!("cannot pull {image}: {cause}");
@@ -61,6 +61,12 @@ async fn pull(client: &Docker, task: &Task, container: &Container) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// Whether the registry has answered that it does not have the image, or not for us. Podman says so only in words.
+fn is_refusal(error: &bollard::errors::Error) -> bool {
+    let words = ["manifest unknown", "name unknown", "access to the resource is denied", "unauthorized"];
+    status(error).is_some_and(|status| status < 500) || words.iter().any(|words| explain(error).contains(words))
 }
 
 /// Without a tag, the engine would pull every one.
