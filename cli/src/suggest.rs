@@ -1,5 +1,7 @@
 //! "Did you mean", for a name that the server does not know.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::json;
 
@@ -43,7 +45,7 @@ pub(crate) fn among<'a>(client: &'a Client, lists: &'a [&str], name: &'a str) ->
         let client = client.impatient();
         let page = |list| client.find(&format!("{{ found: {list}(first: 10000) {{ nodes {{ name }} }} }}"), json!({}));
         let pages = lists.iter().filter_map(|list| page(list).ok());
-        let known: Vec<String> = pages.flat_map(|page: Page| page.nodes).map(|named| named.name).collect();
+        let known: BTreeSet<String> = pages.flat_map(|page: Page| page.nodes).map(|named| named.name).collect();
         let nearest = nearest(name.trim_end_matches(".service"), &known);
         if nearest.is_empty() {
             return error;
@@ -53,8 +55,8 @@ pub(crate) fn among<'a>(client: &'a Client, lists: &'a [&str], name: &'a str) ->
     }
 }
 
-fn nearest<'a>(name: &str, known: &'a [String]) -> Vec<&'a str> {
-    if known.iter().any(|other| other == name) {
+fn nearest<'a>(name: &str, known: &'a BTreeSet<String>) -> Vec<&'a str> {
+    if known.contains(name) {
         return Vec::new();
     }
     let likeness = |other: &str| {

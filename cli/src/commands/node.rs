@@ -1,7 +1,9 @@
 //! `berth node`.
 
+use std::collections::HashSet;
+
 use berth_domain::{Span, spec::Variables};
-use berth_projections::rows::{AllocationRow, NodeRow, UseRow};
+use berth_projections::rows::{AllocationRow, NodeRow, ProblemRow, UseRow};
 use serde_json::{Value, json};
 
 use crate::{
@@ -102,11 +104,14 @@ impl Drain {
                 .answer(&result, format!("{node}: {}", if self.disable { "no longer draining" } else { "draining" }));
             return Ok(());
         }
-        let mut told = 0;
+        let (mut told, mut obstacles) = (0, HashSet::new());
         let left = client.on_change(|| {
             let row = find(client, node)?;
             if row.draining && row.allocation_count != std::mem::replace(&mut told, row.allocation_count) {
                 context.progress(format!("{node}: draining, {} left", counted(told as usize, "allocation")));
+            }
+            for line in obstacles_to_moving(client, node)?.into_iter().filter(|line| obstacles.insert(line.clone())) {
+                context.progress(line);
             }
             let is_called_off = !row.draining && row.eligible;
             Ok((row.allocation_count == 0 || is_called_off).then_some(row.allocation_count))
@@ -120,6 +125,26 @@ impl Drain {
         );
         Ok(())
     }
+}
+
+/// A line for each job that is still on the node, and has an allocation that cannot be placed.
+fn obstacles_to_moving(client: &Client, node: &str) -> Result<Vec<String>> {
+    let mut problems: Vec<ProblemRow> = client.list("problems", &[])?;
+    problems.retain(|problem| problem.kind == "job" && problem.condition == "blocked");
+    if !problems.is_empty() {
+        let here = live_allocations(client, node)?;
+        problems.retain(|problem| here.iter().any(|allocation| allocation.job.as_str() == problem.name));
+    }
+    let line = |ProblemRow { name, reason, .. }| {
+        format!("{node}: {name} cannot move until there is room, or the deadline passes: {reason}")
+    };
+    Ok(problems.into_iter().map(line).collect())
+}
+
+fn live_allocations(client: &Client, node: &str) -> Result<Vec<AllocationRow>> {
+    let mut allocations: Vec<AllocationRow> = client.list("allocations", &[("node", json!(node))])?;
+    allocations.retain(is_live);
+    Ok(allocations)
 }
 
 fn command(client: &Client, name: &str, node: &str, mut body: Value) -> Result<Value> {
@@ -160,8 +185,7 @@ fn list(client: &Client, context: &Context) -> Result {
 
 fn show(client: &Client, context: &Context, prefix: &str) -> Result {
     let node = find(client, prefix)?;
-    let mut allocations: Vec<AllocationRow> = client.list("allocations", &[("node", json!(node.name))])?;
-    allocations.retain(is_live);
+    let allocations = live_allocations(client, &node.name)?;
     if context.json {
         let mut document = json!(node);
         document["allocations"] = json!(allocations);

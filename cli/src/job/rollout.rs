@@ -130,6 +130,11 @@ impl Rollout {
             _ => match self.wanted(status).filter(|allocation| is_live(allocation)).count() {
                 0 if start_is_over => Verdict::Done(format!("{}, with nothing to run", job.state)),
                 0 => Verdict::Pending,
+                running if self.spec.kind.runs_to_completion() => Verdict::Up(format!(
+                    "{} running; `berth wait {}` waits for the end",
+                    counted(running, "allocation"),
+                    job.name
+                )),
                 running => Verdict::Up(format!("{} running", counted(running, "allocation"))),
             },
         }

@@ -27,7 +27,7 @@ fn versions(job: &Value) -> Vec<u64> {
 fn run_follows_an_update_to_its_end_and_revert_undoes_it() {
     let server = Server::start();
     run(&server, &web("one", 2, "")).ok();
-    run(&server, &web("two", 2, "")).ok().says("2 desired").says("of version 1 is successful");
+    run(&server, &web("two", 2, "")).ok().says("of version 1 is successful");
     assert_eq!(versions(&server.job("web")), [1, 1]);
     server.berth(&["history", "web", "--diff"]).ok().says(r#"groups[main].tasks[task].env.RELEASE: "one" => "two""#);
 

@@ -4,6 +4,7 @@ mod command_line;
 mod deployments;
 mod examples;
 mod logs;
+mod nodes;
 mod packages;
 mod purge;
 mod running;

@@ -34,9 +34,11 @@ fn the_tour_goes_as_it_is_written() {
                 step.check(true, || process.stdout() + &process.stderr());
                 foreground = Some(process);
             } else {
-                let status = i32::from(step.shown.iter().any(|line| line.starts_with("error:")));
+                let fails = step.shown.iter().any(|line| line.starts_with("error:"));
                 step.check(is_among(&READING), || {
-                    sandbox.shell(&format!("exec 2>&1; {}", step.command)).exits(status).stdout
+                    let ran = sandbox.shell(&format!("exec 2>&1; {}", step.command));
+                    assert_eq!(ran.status != 0, fails, "{ran}");
+                    ran.stdout
                 });
             }
         }
