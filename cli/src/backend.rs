@@ -29,6 +29,7 @@ use crate::{
 const DEFAULT_CELL: &str = "default";
 /// With its prefix, the name must fit the 63 bytes of a Postgres identifier.
 const CELL_NAME_BYTES: usize = 50;
+const OTHER_FOLDER: &str = "stop it, or choose another folder with --data";
 
 /// The flags that name a log.
 #[derive(clap::Args, Clone, Default)]
@@ -89,7 +90,7 @@ impl BackendArgs {
     pub(crate) fn open(&self) -> Result<Backend> {
         let Self { storage, standby_timeout } = self;
         let path = storage.log.data.clone().map_or_else(default_data_folder, Ok)?;
-        let (folder, lock) = Folder::take(&path)?;
+        let (folder, lock) = Folder::take(&path, OTHER_FOLDER)?;
         let (remembered, home) = (folder.home()?, storage.log.home(Some(&folder))?);
         if let Some(remembered) = remembered.as_ref().filter(|remembered| **remembered != home) {
             storage.log.check_moved(&folder, remembered, &home)?;
@@ -145,7 +146,10 @@ impl StorageArgs {
     pub(crate) fn views(&self) -> Result<(Arc<dyn ViewStore>, Option<FolderLock>)> {
         let (folder, lock) = match (&self.log.data, &self.postgres) {
             (None, None) => return Err(Error::usage("say where the views are, with --data or --postgres")),
-            (Some(path), None) => Folder::take(path).map(|(folder, lock)| (Some(folder), Some(lock)))?,
+            (Some(path), None) => {
+                let (folder, lock) = Folder::take(path, "without storage flags, `berth replay` asks it to rebuild")?;
+                (Some(folder), Some(lock))
+            }
             (_, Some(_)) => (self.log.folder()?, None),
         };
         let (views, reachable) = self.open_views(folder.as_ref(), &self.log.home(folder.as_ref())?.cell)?;
@@ -211,7 +215,7 @@ impl LogArgs {
 
     /// Lets `fill` import into the log. A folder that is named then belongs to that log.
     pub(crate) fn import(&self, fill: impl FnOnce(&dyn Import) -> Result) -> Result {
-        let taken = self.data.as_deref().map(Folder::take).transpose()?;
+        let taken = self.data.as_deref().map(|path| Folder::take(path, OTHER_FOLDER)).transpose()?;
         let folder = taken.as_ref().map(|(folder, _)| folder);
         let home = self.home(folder)?;
         match (self.kafka_settings(&home.cell)?, folder) {

@@ -47,8 +47,8 @@ impl Folder {
         path::absolute(path).map(Self).or_cannot(format_args!("use the folder {}", path.display()))
     }
 
-    /// Makes the folder if need be, and locks it.
-    pub(super) fn take(path: &Path) -> Result<(Self, FolderLock)> {
+    /// Makes the folder if need be, and locks it. `way_out` is for when another process has it.
+    pub(super) fn take(path: &Path, way_out: &str) -> Result<(Self, FolderLock)> {
         let folder = Self::at(path)?;
         let shown = folder.0.display();
         // Tasks of other users pass through it to their own folders. Each file in it is private.
@@ -61,9 +61,7 @@ impl Folder {
             Ok(lock) => Ok((folder, lock)),
             Err(pid) => Err(Error::failed(
                 "folder_in_use",
-                format!(
-                    "another server (pid {pid}) is already using {shown}; stop it, or choose another folder with --data"
-                ),
+                format!("another server (pid {pid}) is already using {shown}; {way_out}"),
             )),
         }
     }

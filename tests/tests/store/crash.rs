@@ -154,3 +154,14 @@ fn views_and_snapshots_are_only_caches() {
         assert_eq!(all_jobs(&server), jobs);
     }
 }
+
+#[test]
+fn a_dropped_schema_is_filled_again_without_a_restart_or_a_write() {
+    let shared = Shared::new();
+    let server = Server::with(&["--no-agent", "--postgres", &shared.postgres, "--cell", &shared.cell]);
+    load_jobs(&server, 5);
+    let jobs = all_jobs(&server);
+    let mut database = postgres::Client::connect(&shared.postgres, postgres::NoTls).unwrap();
+    database.batch_execute(&format!(r#"DROP SCHEMA "berth_{}" CASCADE"#, shared.cell)).unwrap();
+    assert_eq!(all_jobs(&server), jobs);
+}

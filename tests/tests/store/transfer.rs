@@ -1,7 +1,7 @@
 //! Export and import.
 
-use berth_tests::{Sandbox, Server, pids, service};
-use serde_json::Value;
+use berth_tests::{Sandbox, Server, is_alive, pids, service, until};
+use serde_json::{Value, json};
 
 use crate::{Shared, all_jobs, load_jobs, loading, refused, with};
 
@@ -33,6 +33,30 @@ fn a_cell_moves_to_kafka_and_back_with_its_hashes_and_its_tasks() {
     let back = Server::start_in(&server, "back", &["--no-agent"]);
     assert_eq!(all_jobs(&back), jobs);
     back.berth(&["audit", "verify", "--head", last["head"].as_str().unwrap()]).ok();
+}
+
+#[test]
+fn after_a_restore_agents_stop_what_it_lacks_and_fences_still_rise() {
+    let mut old = Server::with(&["--no-agent"]);
+    let _agent = old.agent("node", &[]);
+    let run = |name| {
+        old.run_job(&service(name, "exec sleep 600"));
+        pids(&old.await_state(name, "active"))[0]
+    };
+    let fence =
+        |server: &Server| server.api.command("AcquireLease", json!({"pool": "p"})).result()["fence"].as_u64().unwrap();
+    old.api.command("ApplyPool", json!({"source": "pool \"p\" { limit = 1 }", "filename": "p.hcl"})).result();
+    let kept = run("kept");
+    old.shell("berth audit export | berth audit import - --data restored").ok();
+    let (forgotten, lost_fence) = (run("forgotten"), fence(&old));
+    old.kill();
+
+    let restored =
+        Server::start_in(&old, "restored", &["--no-agent", "--listen", old.api.url.trim_start_matches("http://")]);
+    until("the unknown task has ended", || !is_alive(forgotten));
+    assert!(is_alive(kept));
+    assert_eq!(pids(&restored.job("kept")), [kept]);
+    assert!(fence(&restored) > lost_fence);
 }
 
 fn small_export() -> String {
@@ -80,7 +104,7 @@ fn an_export_that_an_editor_has_saved_gives_the_same_log() {
 #[test]
 fn only_an_admin_may_export() {
     let server = Server::with(&["--no-agent"]);
-    let token = server.api.command("CreateToken", serde_json::json!({"name": "ops", "role": "operate"})).result();
+    let token = server.api.command("CreateToken", json!({"name": "ops", "role": "operate"})).result();
     let operator = server.with_env("BERTH_TOKEN", token["secret"].as_str().unwrap());
     assert_eq!(operator.berth(&["audit", "export"]).exits(1).says("admin").stdout, "");
     operator.berth(&["audit", "list"]).ok();
