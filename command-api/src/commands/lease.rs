@@ -96,6 +96,9 @@ bodies! {
         /// It is asked for under another lease of the same holder.
         #[serde(default)]
         nested: bool,
+        /// Which lease that is, so that requests which run side by side are not taken for a deadlock.
+        #[schema(value_type = Option<String>)]
+        under: Option<LeaseId>,
     }
 
     struct RenewLease {
@@ -181,8 +184,22 @@ fn apply_pool(body: ApplyPool, _: &SealKey) -> Result<Prepared, Problem> {
 }
 
 fn acquire(body: AcquireLease, _: &SealKey) -> Result<Prepared, Problem> {
-    let AcquireLease { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested } = body;
-    let acquire =
-        lease::Acquire { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested };
+    let AcquireLease { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested, under } =
+        body;
+    let acquire = lease::Acquire {
+        pool,
+        key,
+        labels,
+        count,
+        params,
+        requests,
+        holder,
+        ttl,
+        wait,
+        priority,
+        retry,
+        nested,
+        under,
+    };
     ask(LeaseRequest::Acquire(Box::new(acquire)))
 }

@@ -77,6 +77,8 @@ settings! {
         pub retry: bool,
         /// It is asked for under another lease of the holder, whose end is the holder's end.
         pub nested: bool,
+        /// Which lease that is. The holder's nested leases that are not above it do not wait for it.
+        pub under: Option<LeaseId>,
     }
 }
 

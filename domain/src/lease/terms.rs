@@ -16,7 +16,7 @@ const SHORTEST_TTL: Span = Span(100);
 
 impl Pools {
     pub(super) fn terms(&self, acquire: Acquire, id: LeaseId, owner: &Name, at: Timestamp) -> Result<Terms, Refusal> {
-        let Acquire { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested } =
+        let Acquire { pool, key, labels, count, params, requests, holder, ttl, wait, priority, retry, nested, under } =
             acquire;
         let is_single = pool.is_some() || key.is_some() || labels.is_some() || count.is_some() || params.is_some();
         let asks = match pool {
@@ -35,6 +35,9 @@ impl Pools {
         };
         check_asks(&asks, TEXT_BYTES).map_err(invalid)?;
         holder.iter().try_for_each(|holder| holder.check("holder's name"))?;
+        if under.is_some() && !nested {
+            return Err(invalid("`under` is only for a request that is `nested`"));
+        }
         let ttl = ttl.unwrap_or(DEFAULT_TTL);
         if ttl < SHORTEST_TTL {
             return Err(invalid(format!("the ttl {ttl} is too short; the least is {SHORTEST_TTL}")));
@@ -44,7 +47,22 @@ impl Pools {
         let patience = wait.map_or_else(|| defaults.min(), longest_wait);
         let (anonymous, holder) = (holder.is_none(), holder.unwrap_or_else(|| id.to_string().into()));
         let (owner, ttl, arrival) = (owner.clone(), Some(ttl), self.next_arrival());
-        Ok(Terms { id, holder, anonymous, owner, asks, job: None, ttl, patience, priority, retry, nested, arrival, at })
+        Ok(Terms {
+            id,
+            holder,
+            anonymous,
+            owner,
+            asks,
+            job: None,
+            ttl,
+            patience,
+            priority,
+            retry,
+            nested,
+            under,
+            arrival,
+            at,
+        })
     }
 
     /// Brings the asks of each pool together, and refuses a pool that does not exist.

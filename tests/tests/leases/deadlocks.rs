@@ -65,6 +65,17 @@ fn a_holder_of_the_only_slot_that_asks_again_is_not_retried_for_ever() {
 }
 
 #[test]
+fn nested_commands_that_run_side_by_side_take_turns() {
+    let server = serve("pool \"builds\" { limit = 1 }\npool \"board\" { limit = 1 }");
+    let nested = format!("berth lease run board -- sh -c '{}; echo >> turns'", until_file("go"));
+    let mut build = lease_run(&server, "builds", &format!("{nested} & {nested} & wait"));
+    build.await_line("number 1 in line");
+    server.write("go", "");
+    build.wait().ok();
+    assert_eq!(server.read("turns"), "\n\n");
+}
+
+#[test]
 fn a_cycle_that_a_running_holder_can_break_is_left_alone() {
     let server = serve(r#"pool "two" { limit = 2 }"#);
     let mut c = holding(&server, "two --holder c");

@@ -72,6 +72,7 @@ impl RequestArgs {
             requests: self.pools.iter().map(ask).collect(),
             holder: Some(holder.name),
             nested: holder.is_nested,
+            under: env::var("BERTH_LEASE").ok().and_then(|id| id.parse().ok()).filter(|_| holder.is_nested),
             ttl: self.ttl,
             wait: self.wait,
             priority: self.priority,

@@ -25,7 +25,7 @@ const STOP_GRACE: Duration = Duration::from_secs(10);
 
 Examples:
   berth lease run deploys --wait never -- ./deploy.sh
-  berth lease run working-copy --key \"$REPO\" --param rev=main -- sh -c 'make -C \"$BERTH_RESOURCE_DIR\"'")]
+  berth lease run working-copy --key \"$REPO\" -- sh -c 'make -C \"$BERTH_RESOURCE_DIR\"'")]
 pub(super) struct Args {
     #[command(flatten)]
     request: RequestArgs,
@@ -34,6 +34,7 @@ pub(super) struct Args {
     #[arg(long)]
     retry: bool,
 
+    /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }

@@ -3,15 +3,15 @@
 //! A cycle proves nothing, since any of a pool's holders can free a slot. So whoever can finish is struck out and
 //! gives back what it holds, again and again. What is left is stuck.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use crate::{
-    Cell, Name,
+    Cell, LeaseId, Name,
     job::{Allocation, WantedRoom},
     lease::{
         LeaseState,
         fit::{Shortage, Withheld},
-        state::{Holder, Lease, Resource},
+        state::{Holder, Lease, Pools, Resource},
         waits::Party,
     },
     spec::LeaseAsk,
@@ -82,13 +82,16 @@ impl<'a> WaitGraph<'a> {
             vertex.awaits.clear();
             return vertex;
         }
+        let enclosing = holder.and_then(|holder| enclosing_leases(pools, holder));
+        let is_held_up =
+            |lease: &Lease| !lease.terms.nested || enclosing.as_ref().is_none_or(|it| it.contains(&lease.id()));
         for lease in holder.into_iter().flat_map(|holder| pools.live_leases(holder)) {
             // One that would not fit an empty pool waits for an operator, not for a holder.
             let could_fit =
                 || lease.parts().all(|asks| Withheld::default().shortage(pools, asks, self.nodes).is_none());
             match lease.state {
                 LeaseState::Queued if could_fit() => vertex.queued.push(lease),
-                LeaseState::Held => {
+                LeaseState::Held if is_held_up(lease) => {
                     vertex.held.extend(pools.units(lease));
                     vertex.wanted_room.extend(room_for(self.cell, lease));
                     let placed =
@@ -225,6 +228,25 @@ fn roots(cell: &Cell) -> impl Iterator<Item = &Name> {
     };
     let allocations = pools.index.job_holders.iter().take_while(move |_| has_allocation).map(|(_, name)| name);
     entangled.iter().chain(allocations.filter(lacks_room))
+}
+
+/// The leases under which the holder waits, if that is known. Its other nested leases run beside the waits, as in a
+/// parallel build, and end by themselves.
+fn enclosing_leases(pools: &Pools, holder: &Holder) -> Option<BTreeSet<LeaseId>> {
+    if holder.open_waits().next().is_some() {
+        return None;
+    }
+    let mut enclosing = BTreeSet::new();
+    for mut lease in pools.live_leases(holder).filter(|lease| lease.state == LeaseState::Queued) {
+        lease.terms.under?;
+        while lease.terms.nested {
+            lease = pools.leases.get(&lease.terms.under?)?;
+            if !enclosing.insert(lease.id()) {
+                break;
+            }
+        }
+    }
+    Some(enclosing)
 }
 
 /// If the lease, which is held, is that of an allocation which is not placed yet.

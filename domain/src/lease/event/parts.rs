@@ -25,6 +25,7 @@ settings! {
         pub priority: i32,
         pub retry: bool,
         pub nested: bool,
+        pub under: Option<LeaseId>,
         pub arrival: u64,
         pub at: Timestamp,
     }

@@ -68,6 +68,19 @@ fn a_younger_bystander_is_spared() {
 }
 
 #[test]
+fn nested_requests_wait_for_those_beside_them_and_not_for_those_above() {
+    let mut world = World::with([semaphore(1), named("q", semaphore(1))]);
+    let outer = world.acquire(by("make", all_of([ask("q")])));
+    let under = |lease| Acquire { nested: true, under: Some(lease), ..by("make", one()) };
+    let beside = [outer; 2].map(|outer| world.acquire(under(outer)));
+    assert_eq!((world.states(beside), deadlocks(&world)), ([Held, Queued], 0));
+
+    world.acquire(under(beside[0]));
+
+    assert_eq!(world.state(outer), Revoking);
+}
+
+#[test]
 fn a_reported_deadlock_is_told_once_and_is_over_when_a_holder_gives_up() {
     let mut world =
         World::with([PoolSpec { on_deadlock: OnDeadlock::Report, notify: Some("true".into()), ..semaphore(1) }]);

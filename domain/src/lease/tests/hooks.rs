@@ -33,6 +33,21 @@ fn a_failed_create_destroys_its_leftovers_and_an_idle_resource_and_in_the_end_fa
 }
 
 #[test]
+fn min_idle_does_not_go_on_with_a_key_that_cannot_be_made() {
+    let mut world = World::with([on_demand(3)]);
+    world.use_once(key("right"));
+    world.apply(PoolSpec { min_idle: 1, ..on_demand(3) });
+    let lease = world.acquire(key("wrong"));
+    world.end_hook("create", 1);
+    world.release(lease);
+
+    world.run_hooks();
+    world.pass(Span::seconds(5));
+
+    assert_eq!(world.order("create").env["BERTH_KEY"], "right");
+}
+
+#[test]
 fn a_failed_prepare_ends_the_lease_and_stays_on_show_until_it_is_dismissed() {
     let mut world = World::with([on_demand(1)]);
     let [failing, next] = ["merge", "next"].map(|name| world.acquire(by(name, one())));

@@ -75,6 +75,9 @@ impl Pools {
 
     pub(super) fn end_hook(&mut self, subject: &ResourceRef, hook: Hook, result: HookResult, at: Timestamp) {
         self.note_health(subject, hook, &result, at);
+        if hook == Hook::Create && matches!(result, HookResult::Failed { .. }) {
+            self.fall_back_to_proven_key(&subject.pool);
+        }
         self.change_resource(&subject.id, |resource| {
             resource.hook = None;
             match result {
@@ -122,6 +125,14 @@ impl Pools {
                     pool.flag(failure);
                 }
             }
+        }
+    }
+
+    /// So that one request with a wrong key does not stop `min_idle`.
+    fn fall_back_to_proven_key(&mut self, pool: &Name) {
+        let made = self.pools[pool].stock.members.iter().map(|id| &self.resources[id]).filter(|unit| unit.has_folder);
+        if let Some(key) = made.max_by_key(|unit| unit.since).map(|unit| unit.key.clone()) {
+            self.pool_mut(pool).last_key = key;
         }
     }
 
