@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocationId, DeploymentId, IncarnationId, LeaseId, Name, OperationId, TokenId};
+use crate::{AllocationId, DeploymentId, IncarnationId, LeaseId, Name, TokenId};
 
 /// Views render each subject of a record again, the audit filters by them, and `why` walks from one to the next.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -11,7 +11,6 @@ pub enum Subject {
     Job(IncarnationId),
     Allocation(IncarnationId, AllocationId),
     Deployment(IncarnationId, DeploymentId),
-    Operation(IncarnationId, OperationId),
     Node(Name),
     Pool(Name),
     Resource(Name),

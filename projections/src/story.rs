@@ -50,7 +50,7 @@ pub(crate) fn tell(cell: &mut Cell, record: &Record, hash: Hash) -> Told {
 
 fn job_of(cell: &Cell, subject: &Subject) -> Option<Name> {
     match subject {
-        Subject::Job(job) | Subject::Allocation(job, _) | Subject::Deployment(job, _) | Subject::Operation(job, _) => {
+        Subject::Job(job) | Subject::Allocation(job, _) | Subject::Deployment(job, _) => {
             cell.jobs().get(*job).map(|job| job.name.clone())
         }
         _ => None,

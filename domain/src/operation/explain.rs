@@ -4,35 +4,23 @@ use super::{
     Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
     event::listed,
 };
-use crate::{Cell, IncarnationId, OperationId, Subject, why::Finding};
+use crate::{Cell, IncarnationId, Subject, why::Finding};
 
 /// None if the queue has no part in the job's state.
 pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
     let queue = &cell.queue;
     let job = queue.job(job)?;
-    let queued = job.operations().map(|operation| queue.explain_queued(job, operation));
-    let history = job.is_idle().then(|| queue.explain_past(job)).flatten();
-    explain_recovery(queue, job).into_iter().chain(history).chain(queued).reduce(|mut all, next| {
+    let present = match job.operations().next() {
+        Some(first) => Some(queue.explain_queued(job, first)),
+        None => queue.explain_past(job),
+    };
+    explain_recovery(queue, job).into_iter().chain(present).reduce(|mut all, mut next| {
+        next.causes.retain(|cause| !all.causes.contains(cause));
         all.summary = format!("{}; {}", all.summary, next.summary);
         all.remedy = all.remedy.or(next.remedy);
-        let new: Vec<_> = next.causes.into_iter().filter(|cause| all.causes.first() != Some(cause)).collect();
-        all.causes.extend(new);
+        all.causes.extend(next.causes);
         all
     })
-}
-
-pub(crate) fn explain_operation(cell: &Cell, job: IncarnationId, id: OperationId) -> Finding {
-    let queue = &cell.queue;
-    let known = queue.job(job).and_then(|job| {
-        let queued = job.operations().find(|operation| operation.id == id);
-        let finished = || job.finished.iter().find(|finished| finished.id == id);
-        queued
-            .map(|operation| queue.explain_queued(job, operation))
-            .or_else(|| Some(queue.explain_finished(job, finished()?)))
-    });
-    let finding =
-        known.unwrap_or_else(|| Finding { summary: format!("operation {id} has ended"), ..Finding::default() });
-    Finding { name: id.to_string(), ..finding }
 }
 
 /// The other jobs whose operations this job's wait for.
@@ -44,7 +32,8 @@ pub(crate) fn waits_for(cell: &Cell, job: IncarnationId) -> Vec<IncarnationId> {
 
 fn explain_recovery(queue: &OperationQueue, job: &JobQueue) -> Option<Finding> {
     let name = &job.name;
-    let cause = job.taken_down_by.and_then(|cause| queue.job(cause));
+    let is_starting = job.operations().any(|operation| operation.kind.starts());
+    let cause = job.taken_down_by.and_then(|cause| queue.job(cause)).filter(|_| !is_starting);
     Some(if let Some(due) = job.restart_due {
         finding(job, format!("{name} ended by itself, and its automatic restart is due at {due}"), None)
     } else if let Some(refusal) = &job.given_up {
@@ -68,20 +57,25 @@ impl OperationQueue {
         members.filter_map(|member| Some((member, member.ahead_of(operation.id)?))).collect()
     }
 
+    /// The first of the job's operations, with a word on those behind it.
     fn explain_queued(&self, job: &JobQueue, operation: &Operation) -> Finding {
         let Operation { kind, origin, pulled_by, .. } = operation;
         let awaited = self.awaited(job, operation);
         let others = listed(awaited.iter().map(|(other, theirs)| format!("the {} of {}", theirs.kind, other.name)));
         let progress = match operation.state {
             OperationState::Running => "is running".to_owned(),
-            OperationState::Parked => format!("is parked until {others} can make way"),
+            OperationState::Parked => format!("is parked behind {others}"),
             OperationState::Waiting if !awaited.is_empty() => format!("waits for {others}"),
             OperationState::Waiting if job.reloading => "waits for the reload that is under way".to_owned(),
             OperationState::Waiting => format!("waits while the job is {}", job.state),
         };
-        let summary = format!("the {kind} of {}, {}, {progress}", job.name, asked(origin, pulled_by));
-        let remedy =
-            awaited.first().map(|(other, _)| format!("let that finish, or end it with `berth cancel {}`", other.name));
+        let mut summary = format!("the {kind} of {}, {}, {progress}", job.name, asked(origin, pulled_by));
+        for next in job.operations().skip(1) {
+            summary += &format!("; then its {}, asked for by {}, is parked", next.kind, next.origin);
+        }
+        let remedy = awaited.iter().find(|(_, theirs)| theirs.is_running()).map(|(other, theirs)| {
+            format!("let that finish, or end it with `berth cancel {} {}`", other.name, theirs.id.short())
+        });
         let others = awaited.iter().map(|(other, _)| other.incarnation).filter(|other| *other != job.incarnation);
         Finding { causes: others.map(Subject::Job).collect(), ..finding(job, summary, remedy) }
     }
@@ -105,9 +99,6 @@ impl OperationQueue {
         let (summary, cause) = match (kind, result) {
             (OperationKind::Stop, OperationResult::Done) => {
                 (format!("{name} was stopped, as {asked}"), origin.job().or(pulled_by.as_ref()))
-            }
-            (_, OperationResult::Done | OperationResult::Skipped) => {
-                (format!("the {kind} of {name}, {asked}, is {result}"), None)
             }
             (_, OperationResult::Cancelled) => (format!("the {kind} of {name}, {asked}, ended early{reason}"), None),
             _ => (format!("the {kind} of {name}, {asked}, failed{reason}"), cause.as_ref()),

@@ -22,7 +22,7 @@ mod worklist;
 
 pub use command::{Ask, QueueCommand};
 pub use event::{Member, ParkedMember, QueueEvent};
-pub(crate) use explain::{explain_job, explain_operation, waits_for};
+pub(crate) use explain::{explain_job, waits_for};
 pub(crate) use invariants::check_invariants;
 pub use links::is_boot_target;
 pub use model::{Finished, JobRef, Operation, OperationKind, OperationResult, OperationState, Origin, Window};
@@ -37,11 +37,13 @@ use crate::{
     job::{ActiveState, Job},
 };
 
-/// The job's active state as users see it: `activating` while a restart is due.
+/// The job's active state as users see it: `activating` while it is down, and its automatic restart is due or queued.
 pub fn shown_state(cell: &Cell, job: &Job) -> ActiveState {
-    match cell.queue.job(job.incarnation).and_then(JobQueue::restart_due) {
-        Some(_) => ActiveState::Activating,
-        None => job.state,
+    let is_restarting =
+        |queue: &JobQueue| queue.restart_due.is_some() || queue.operations().any(Operation::is_own_restart);
+    match job.is_down() && cell.queue.job(job.incarnation).is_some_and(is_restarting) {
+        true => ActiveState::Activating,
+        false => job.state,
     }
 }
 

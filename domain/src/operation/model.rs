@@ -39,6 +39,11 @@ impl Operation {
         self.origin.is_automatic_start() && self.kind != OperationKind::Stop
     }
 
+    /// Whether the job's own `Restart=` asked for it.
+    pub(super) fn is_own_restart(&self) -> bool {
+        self.origin == Origin::Restart && self.pulled_by.is_none()
+    }
+
     /// Whether it stands against a new operation. A parked automatic start yields to any deliberate stop.
     pub(super) fn opposes(&self, kind: OperationKind, origin: &Origin) -> bool {
         let yields = self.state == OperationState::Parked && self.is_automatic_start() && origin.is_deliberate();

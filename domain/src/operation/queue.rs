@@ -101,6 +101,7 @@ settings! {
         pub parked: Vec<Operation>,
         #[serde(deserialize_with = "crate::spec::without_slack")]
         pub finished: Vec<Finished>,
+        /// It was stopped on purpose, so nothing automatic starts it.
         pub pinned: bool,
         pub restart_due: Option<Timestamp>,
         /// Why it did not come back by itself.
@@ -129,11 +130,6 @@ impl JobQueue {
 
     pub fn restart_due(&self) -> Option<Timestamp> {
         self.restart_due
-    }
-
-    /// Whether it was stopped on purpose, so that nothing automatic starts it.
-    pub fn is_pinned(&self) -> bool {
-        self.pinned
     }
 
     pub(super) fn dependencies(&self) -> &[Dependency] {

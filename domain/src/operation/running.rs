@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{
     JobQueue, Operation,
     OperationKind::{self, Reload, Restart, Start, Stop, VerifyActive},
-    OperationQueue, OperationResult, Origin, QueueEvent, Window,
+    OperationQueue, OperationResult, QueueEvent, Window,
     enqueue::cancellation,
     links::{End as LinkEnd, Link, is_boot_target},
     queue::{is_down, is_up},
@@ -86,8 +86,7 @@ impl OperationQueue {
             return Vec::from_iter(job.is_up().then_some(QueueEvent::Began { job: incarnation, starts: None }));
         }
         // One end gives one start, so this one stands in for an automatic restart.
-        let restarts =
-            job.parked.iter().filter(|parked| parked.origin == Origin::Restart && parked.pulled_by.is_none());
+        let restarts = job.parked.iter().filter(|parked| parked.is_own_restart());
         let needless = self.lost_with(restarts.map(|parked| (incarnation, parked.id)).collect());
         let mut events = Vec::from_iter(cancellation(needless, || format!("{} was started before it", job.name)));
         let limit = job.supervision.as_ref().and_then(|rules| rules.start_limit.as_ref());

@@ -4,7 +4,7 @@ use std::collections::{HashMap, hash_map::Entry};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, Refusal, Subject, job, lease, node, operation};
+use crate::{Cell, Refusal, Subject, job, lease, node};
 
 /// Beyond this many steps an answer is cut short, and says so.
 const MOST_STEPS: usize = 20_000;
@@ -32,7 +32,7 @@ pub struct Why {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WhyStep {
-    /// `job`, `allocation`, `operation`, `node`, `pool`, `lease`, `holder` and so on.
+    /// `job`, `allocation`, `node`, `pool`, `lease`, `holder` and so on.
     pub kind: String,
     pub name: String,
     pub summary: String,
@@ -95,7 +95,6 @@ impl Cell {
             Subject::Job(job) => ("job", job::explain_job(self, *job)),
             Subject::Allocation(job, id) => ("allocation", job::explain_allocation(self, *job, *id)),
             Subject::Deployment(job, id) => ("deployment", job::explain_deployment(self, *job, *id)),
-            Subject::Operation(job, id) => ("operation", operation::explain_operation(self, *job, *id)),
             Subject::Node(name) => ("node", node::explain(self, name)),
             Subject::Pool(_) => ("pool", lease::explain(self, subject)),
             Subject::Resource(_) => ("resource", lease::explain(self, subject)),

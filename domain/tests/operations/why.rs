@@ -56,6 +56,7 @@ fn a_parked_restart_names_the_stops_before_it() {
     rig.shut("second", Gate::Stop);
     rig.end("third", killed_by("SIGKILL"));
     rig.advance(Span::seconds(1));
+    assert_eq!(rig.state("third"), "activating");
     assert_tells(&rig.why("third"), &["the restart of third", "automatic restart", "is parked", "the stop of second"]);
 }
 

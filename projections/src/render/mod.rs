@@ -56,7 +56,7 @@ pub(crate) fn change(cell: &Cell, subject: &Subject) -> Option<Change> {
 
 fn key(subject: &Subject) -> Option<(&'static str, String)> {
     Some(match subject {
-        Subject::Job(_) | Subject::Operation(..) => return None,
+        Subject::Job(_) => return None,
         Subject::Allocation(_, id) => (kind::ALLOCATION, id.to_string()),
         Subject::Deployment(_, id) => (kind::DEPLOYMENT, id.to_string()),
         Subject::Node(name) => (kind::NODE, name.to_string()),
@@ -72,7 +72,7 @@ fn key(subject: &Subject) -> Option<(&'static str, String)> {
 fn row(cell: &Cell, subject: &Subject) -> Option<Row> {
     let key = key(subject)?;
     Some(match subject {
-        Subject::Job(_) | Subject::Operation(..) => return None,
+        Subject::Job(_) => return None,
         Subject::Allocation(job, id) => {
             let job = cell.jobs().get(*job)?;
             let allocation = job::allocation(job, job.allocation(*id)?);

@@ -25,7 +25,7 @@ fn a_refusal_names_the_operation_in_the_way_and_append_waits_for_it() {
     let mut start = server.spawn(&["start", "db", "--mode", "append"]);
     await_queue(&server, "db", "stop/running start/parked");
     server.berth(&["status", "db"]).ok().says("parked");
-    server.berth(&["why", "db"]).ok().says("is parked until the stop of db");
+    server.berth(&["why", "db"]).ok().says("then its start, asked for by admin, is parked");
     let shown = server.api.graphql(r#"{ job(name: "db") { operations { kind state } } }"#);
     assert_eq!(queued(&shown["job"]), "stop/running start/parked");
     open(&server, "stop");

@@ -89,7 +89,7 @@ impl<'a> Transaction<'a> {
         let part = |first: usize| {
             let Node { job, kind, pullers, .. } = &self.nodes[first];
             let merge = |kind: OperationKind, node: usize| kind.merged_with(self.nodes[node].kind, job.is_active());
-            let puller = pullers.iter().map(|(puller, _)| *puller).find(|puller| self.nodes[*puller].alive);
+            let puller = pullers.iter().map(|(puller, _)| *puller).filter(|puller| self.nodes[*puller].alive).min();
             let by = (first != ANCHOR).then(|| self.nodes[puller.unwrap_or(ANCHOR)].job.incarnation);
             Part { job, kind: self.nodes_of(job).fold(*kind, merge), by }
         };

@@ -10,7 +10,7 @@ import { address } from "../route.js";
 /** More cannot be taken in at a glance. */
 const MOST_BOXES = 120;
 const LINKED = ["job", "pool", "node", "holder", "lease", "resource"];
-const NUMBERED = ["allocation", "deployment", "lease", "operation"];
+const NUMBERED = ["allocation", "deployment", "lease"];
 const DEEPEST_INDENT = 6;
 const ORDERING = ["after", "before"];
 
