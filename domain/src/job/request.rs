@@ -1,8 +1,6 @@
-//! What users ask of jobs. Each struct is the body of the command of its name.
+//! What users ask of jobs.
 
 use std::sync::Arc;
-
-use serde::Deserialize;
 
 use crate::{
     Name,
@@ -29,37 +27,30 @@ pub enum JobRequest {
     CollectGarbage,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NamedJob {
     pub job: Name,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ScaleJob {
     pub job: Name,
     /// It may be left out if the job has only one.
-    #[serde(default)]
     pub group: Option<Name>,
     pub count: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RevertJob {
     pub job: Name,
     pub version: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct DispatchJob {
     pub job: Name,
-    #[serde(default)]
     pub meta: Variables,
     /// In base64.
-    #[serde(default)]
     pub payload: String,
 }
 

@@ -1,6 +1,4 @@
-//! What agents and operators ask of nodes. Each struct is the body of the command of its name.
-
-use serde::Deserialize;
+//! What agents and operators ask of nodes.
 
 use crate::{
     Name, Span,
@@ -16,33 +14,24 @@ pub enum NodeRequest {
     Remove(NamedNode),
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct DrainNode {
     pub node: Name,
     /// False ends a drain, and lets the node take work again.
-    #[serde(default = "yes")]
     pub enable: bool,
     /// After this, all that is left is stopped. The default is an hour.
-    #[serde(default)]
     pub deadline: Option<Span>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SetNodeEligibility {
     pub node: Name,
     pub eligible: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NamedNode {
     pub node: Name,
-}
-
-fn yes() -> bool {
-    true
 }
 
 impl NodeRequest {
