@@ -19,7 +19,7 @@ use berth_domain::{
     spec::{GroupSpec, TaskSpec},
 };
 use futures_util::future::join_all;
-use tokio::sync::watch;
+use tokio::sync::{RwLock, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::record::{Entry, Past};
@@ -42,6 +42,8 @@ pub(crate) struct Allocation {
     pub id: AllocationId,
     pub folder: AllocationFolder,
     pub state: watch::Sender<State>,
+    /// Held for reading while the engine makes a container, so that a clean-up can wait for that.
+    pub creations: Arc<RwLock<()>>,
     record: Mutex<Record>,
     /// For each task: cancelled when it has ended for good.
     over: BTreeMap<Name, CancellationToken>,
@@ -133,7 +135,7 @@ impl Allocation {
             std::fs::rename(path, node.folder.ended_path(id, true)).ok();
             return;
         };
-        past.reports.drain(..).for_each(|report| node.outbox.push(report));
+        past.reports.drain(..).for_each(|report| node.outbox.repeat(report));
         Self::start(node, past, true);
     }
 
@@ -144,6 +146,7 @@ impl Allocation {
             id,
             folder: AllocationFolder::new(&node.folder, id),
             over: progress.tasks.keys().map(|name| (name.clone(), CancellationToken::new())).collect(),
+            creations: Arc::default(),
             record: Mutex::new(Record::at(node.folder.live_record(id))),
             state: watch::Sender::new(State {
                 assignment,

@@ -57,6 +57,15 @@ impl Outbox {
         self.bell.notify_one();
     }
 
+    /// For a report of an earlier agent. The server may have it, and would take its events again in a later one.
+    pub fn repeat(&self, report: AllocationReport) {
+        let queue = &mut *locked(&self.queue);
+        queue.tickets.entry(report.allocation).or_default().push(queue.next_ticket);
+        queue.add(Report::Allocation(report));
+        queue.sent_below = queue.next_ticket;
+        self.bell.notify_one();
+    }
+
     pub fn push_hook(&self, report: HookReport) {
         locked(&self.queue).add(Report::Hook(report));
         self.bell.notify_one();

@@ -97,6 +97,9 @@ impl Container {
                 let mut end = End::from(Exit::Code(state.exit_code));
                 if state.out_of_memory {
                     end.message += &super::out_of_memory(0);
+                } else if state.exit_code == 128 + libc::SIGKILL && self.kill_at.is_none() {
+                    // Podman does not always know.
+                    end.message += ", as after SIGKILL: it may have run out of memory";
                 }
                 self.end = Some(end);
             }

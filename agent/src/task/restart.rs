@@ -86,6 +86,7 @@ impl Task {
         if delay.is_none() {
             let why = match policy.attempts {
                 0 => "its restart policy allows no attempt".to_owned(),
+                1 => format!("it has used its one attempt within {}", policy.interval),
                 attempts => format!("it has used its {attempts} attempts within {}", policy.interval),
             };
             self.note(state, "Not restarting", why);

@@ -99,7 +99,7 @@ fn path(status: &JobStatus) -> Result<String> {
             Err(Error::usage(format!("{name} runs several tasks; choose with --task: {}", tasks.join(", "))))
         }
         None => {
-            Err(Error::failed("not_running", format!("{name} has no such task running; see `berth status {name}`")))
+            Err(Error::failed("not_running", format!("there is no running task to enter; see `berth status {name}`")))
         }
     }
 }

@@ -38,7 +38,7 @@ impl Narrator {
         for group in &status.job.groups {
             let topic = format!("attempt {}", group.name);
             if let Some(due) = group.next_attempt_at.filter(|due| self.is_news(topic, &due.to_string())) {
-                lines.push(format!("the next attempt for {} is {}", group.name, time::relative(due, time::now())));
+                lines.push(format!("the next attempt for {} is {}", group.name, time::upcoming(due)));
             }
         }
         lines.extend(self.wait_news(client, status));
@@ -81,7 +81,7 @@ impl Narrator {
         for group in &deployment.groups {
             let line = format!("deployment {}, {}", deployment.id.short(), describe::deployment_counts(group));
             if self.is_news(format!("deployment {}", group.name), &line) {
-                let deadline = group.deadline.map(|due| format!(", deadline {}", time::relative(due, time::now())));
+                let deadline = group.deadline.map(|due| format!(", deadline {}", time::upcoming(due)));
                 lines.push(line + &deadline.unwrap_or_default());
             }
         }

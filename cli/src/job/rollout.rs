@@ -88,7 +88,7 @@ impl Rollout {
             (Progress::Over, ActiveState::Active) => Verdict::Up("active".to_owned()),
             (Progress::Over, state) if state == ActiveState::Failed || has_crashed => {
                 let cause = end.map(|end| end.message.as_str()).or(job.failure.as_deref()).unwrap_or("see `berth why`");
-                let restart = job.restart_due.map(|due| format!("; it restarts {}", time::relative(due, time::now())));
+                let restart = job.restart_due.map(|due| format!("; it restarts {}", time::upcoming(due)));
                 Verdict::Failed(self.error("failed", format!("has failed: {cause}{}", restart.unwrap_or_default())))
             }
             (Progress::Over, state) => Verdict::Done(
@@ -122,7 +122,7 @@ impl Rollout {
                 Verdict::Failed(self.error("stopped", "was stopped meanwhile".to_owned()))
             }
             ActiveState::Active if self.spec.is_parent() => Verdict::Done(match job.next_launch_at {
-                Some(due) => format!("active; its next launch is {}", time::relative(due, time::now())),
+                Some(due) => format!("active; its next launch is {}", time::upcoming(due)),
                 None if job.parameterized => format!("active; `berth dispatch {}` runs it", job.name),
                 None => format!("active; `berth launch {}` runs it", job.name),
             }),
@@ -205,7 +205,7 @@ impl Rollout {
             return None;
         }
         let next = match group.next_attempt_at {
-            Some(due) => format!("the next attempt is {}", time::relative(due, time::now())),
+            Some(due) => format!("the next attempt is {}", time::upcoming(due)),
             None => "no other attempt is due".to_owned(),
         };
         let error =

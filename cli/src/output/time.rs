@@ -22,6 +22,12 @@ pub(crate) fn relative(time: Timestamp, now: Timestamp) -> String {
     if time > now { format!("in {}", rough(time.since(now))) } else { format!("{} ago", rough(now.since(time))) }
 }
 
+/// For what has not happened yet, even if its time has come.
+pub(crate) fn upcoming(due: Timestamp) -> String {
+    let wait = rough(due.since(now()));
+    if wait.is_zero() { "now".to_owned() } else { format!("in {wait}") }
+}
+
 /// Rounded to its two largest units, and to whole seconds.
 pub(crate) fn rough(span: Span) -> Span {
     let step = [(Span::hours(24), Span::hours(1)), (Span::hours(1), Span::minutes(1))]

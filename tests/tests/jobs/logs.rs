@@ -56,5 +56,5 @@ fn exec_passes_on_input_output_and_status() {
     assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("HELLO\n", "aside\n"));
 
     server.berth(&["stop", "web"]).ok();
-    server.berth(&["exec", "web", "--", "true"]).exits(1).says("no such task running");
+    server.berth(&["exec", "web", "--", "true"]).exits(1).says("no running task");
 }

@@ -23,6 +23,7 @@ fn a_task_is_adopted_with_all_that_it_printed_meanwhile() {
     server.berth(&["stop", "web"]).ok();
     assert!(!is_alive(pid));
     assert_eq!(output(&server, "web"), "before\nduring\n");
+    assert_eq!(server.berth(&["status", "web"]).ok().stdout.matches("with pid").count(), 1);
 }
 
 #[test]

@@ -37,7 +37,9 @@ fn a_container_gets_its_settings_and_leaves_its_output_and_status() {
     let missing = contained(&job_file("missing", "", ["", "", ""]), "").replace("/bin/sh", "/no/such");
     assert_tells(&run_to_end(&server, &missing), "cannot start its container");
     let greedy = once("greedy", "head -c 64000000 /dev/zero | tail -n 1 > /dev/null", "", "resources { memory = 20 }");
-    assert_tells(&run_to_end(&server, &contained(&greedy, "")), "exited with status 137");
+    let killed = run_to_end(&server, &contained(&greedy, ""));
+    assert_tells(&killed, "exited with status 137");
+    assert_tells(&killed, "out of memory");
     assert!(engine.containers().is_empty());
 }
 
@@ -62,6 +64,19 @@ fn a_container_is_adopted_entered_replaced_and_stopped() {
     server.berth(&["stop", "web"]).ok();
     assert_eq!(output(&server, "web"), "up\nup\nbye\n");
     assert!(!is_alive(second) && engine.containers().is_empty());
+}
+
+#[test]
+fn a_stop_while_a_container_is_being_made_leaves_none() {
+    let (server, engine) = start();
+    let file = server
+        .write("web.nomad", &contained(&job_file("web", "exec sleep 600", ["", "", "kill_timeout = \"10ms\""]), ""));
+
+    for pause in ["0", "0.02", "0.05", "0.1", "0.2"] {
+        server.shell(&format!("berth run --detach {file} && sleep {pause} && berth stop web")).ok();
+    }
+
+    assert_eq!(engine.containers(), [""; 0]);
 }
 
 #[test]

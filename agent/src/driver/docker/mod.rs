@@ -14,7 +14,7 @@ use berth_domain::{
 use bollard::{
     Docker,
     errors::Error,
-    models::NetworkCreateRequest,
+    models::{ContainerCreateBody, ContainerCreateResponse, NetworkCreateRequest},
     query_parameters::{CreateContainerOptions, RemoveContainerOptions},
 };
 
@@ -22,6 +22,7 @@ pub(super) use self::exec::exec;
 pub(crate) use self::{config::publisher, engine::Engine};
 use super::{Run, stopping};
 use crate::{
+    allocation::group_of,
     linux::{Explain, first_cause},
     node::Node,
     supervisor::message::{ContainerPlan, Work},
@@ -37,14 +38,14 @@ pub(super) async fn work(run: &Run<'_>) -> Result<Work, Outcome> {
     let container = scope.fill_strictly(&run.spec().container.as_deref().cloned().unwrap_or_default())?;
     let body = config::body(run, &scope, &container)?;
     image::provide(&engine.client, run.task, &container).await?;
-    if has_own_network(run.group()) {
-        make_network(&engine.client, &run.assignment).await.map_err(|error| failure("make its network", &error))?;
-    }
-    // An agent may have been killed between this and the start.
-    remove_container(&engine.client, run).await.ok();
-    let options = CreateContainerOptions { name: Some(container_name(run)), ..Default::default() };
-    let created = engine.client.create_container(Some(options), body).await;
-    let created = created.map_err(|error| failure("create its container", &error))?;
+    let (client, assignment, name) = (engine.client, run.assignment.clone(), container_name(run));
+    let under_way = run.task.allocation.creations.clone().read_owned().await;
+    // A stop drops this future, but the engine would go on, and make what the clean-up has just looked for.
+    let creation = tokio::spawn(async move {
+        let _under_way = under_way;
+        create(&client, &assignment, name, body).await
+    });
+    let created = creation.await.cannot("create its container")??;
     // The engine warns of what it leaves out.
     created.warnings.into_iter().for_each(|warning| run.task.tell("Engine warning", warning));
     Ok(Work::Container(ContainerPlan {
@@ -53,6 +54,21 @@ pub(super) async fn work(run: &Run<'_>) -> Result<Work, Outcome> {
         terminal: container.tty,
         stopping: stopping(run.spec()),
     }))
+}
+
+async fn create(
+    client: &Docker,
+    assignment: &Assignment,
+    name: String,
+    body: ContainerCreateBody,
+) -> Result<ContainerCreateResponse, Outcome> {
+    if has_own_network(group_of(assignment)) {
+        make_network(client, assignment).await.map_err(|error| failure("make its network", &error))?;
+    }
+    // An agent may have been killed between this and the start.
+    remove_container(client, &name).await.ok();
+    let options = CreateContainerOptions { name: Some(name), ..Default::default() };
+    client.create_container(Some(options), body).await.map_err(|error| failure("create its container", &error))
 }
 
 pub(super) async fn address(run: &Run<'_>) -> Option<String> {
@@ -67,10 +83,11 @@ pub(super) async fn address(run: &Run<'_>) -> Option<String> {
 }
 
 pub(super) async fn remove(run: &Run<'_>, may_be_running: bool) {
+    drop(run.task.allocation.creations.write().await);
     for remaining in (0..if may_be_running { REMOVAL_TRIES } else { 1 }).rev() {
         let attempt = async {
             let client = run.node().engine.connect().await?.client;
-            remove_container(&client, run).await.map_err(|error| explain(&error))
+            remove_container(&client, &container_name(run)).await.map_err(|error| explain(&error))
         };
         match attempt.await.cannot(format!("remove the container {}", container_name(run))) {
             Ok(()) => return,
@@ -80,9 +97,9 @@ pub(super) async fn remove(run: &Run<'_>, may_be_running: bool) {
     }
 }
 
-async fn remove_container(client: &Docker, run: &Run<'_>) -> Result<(), Error> {
+async fn remove_container(client: &Docker, name: &str) -> Result<(), Error> {
     let options = RemoveContainerOptions { force: true, v: true, link: false };
-    unless_missing(client.remove_container(&container_name(run), Some(options)).await)
+    unless_missing(client.remove_container(name, Some(options)).await)
 }
 
 pub(super) fn has_own_network(group: &GroupSpec) -> bool {

@@ -50,8 +50,9 @@ fn print_problems(problems: &[ProblemRow]) {
 
 pub(super) fn kind(job: &JobRow) -> String {
     let suffix = match (job.periodic, job.parameterized) {
-        (true, _) => "/periodic",
+        // With both, only its children keep the schedule.
         (_, true) => "/parameterized",
+        (true, _) => "/periodic",
         _ => "",
     };
     format!("{}{suffix}", job.kind)
