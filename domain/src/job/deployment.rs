@@ -48,7 +48,7 @@ impl Deployment {
     pub fn description(&self) -> String {
         match self.status {
             DeploymentStatus::Running if self.groups.iter().any(Progress::awaits_promotion) => {
-                "its canaries are to be promoted once they are healthy".to_owned()
+                "it goes on when its canaries are promoted".to_owned()
             }
             DeploymentStatus::Running => "it is under way".to_owned(),
             _ => self.reason.clone(),

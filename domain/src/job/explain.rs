@@ -86,7 +86,7 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
             claims().take(NAMED).map(|claim| Subject::Lease(claim.lease)),
         );
     }
-    if let Some((time, failed)) = tally.retries.first() {
+    if let Some((time, failed)) = tally.retries.first().filter(|(time, _)| *time > cell.time()) {
         finding.add(format!("the next attempt for group {name} is due at {time}"), None, [subject(failed)]);
     }
     if !tally.given_up.is_empty() {
