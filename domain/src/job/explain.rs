@@ -36,6 +36,13 @@ pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
         let last = failed.max_by_key(|it| it.outcome.as_ref().map(|outcome| outcome.at));
         finding.causes.extend(stopping.chain(last).map(|allocation| Subject::Allocation(id, allocation.id())));
     }
+    if let Some(failure) = job.failure.as_ref().filter(|_| job.is_up() && finding.causes.is_empty()) {
+        finding.add(
+            format!("earlier, {failure}"),
+            Some(format!("take that off the status page with `berth dismiss {name}`")),
+            [],
+        );
+    }
     if let Some(next) = job.next_launch {
         finding.add(format!("its next launch is at {next}"), None, []);
     }

@@ -95,6 +95,7 @@ fn nomad_10465_a_canary_that_cannot_start_fails_at_the_deadline_and_reverts() {
     rig.advance(Span::minutes(2));
     assert_eq!((versions(&rig, "web"), &**rig.job("web").spec()), (vec![2, 2], &spec));
     assert!(rig.job("web").failure.as_ref().unwrap().ends_with("progress deadline; reverting to version 0"));
+    assert!(rig.why("web").contains("earlier, the deployment of version 1 failed"), "{}", rig.why("web"));
 }
 
 #[test]
