@@ -4,7 +4,7 @@ use super::{
     Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
     event::listed,
 };
-use crate::{Cell, IncarnationId, Subject, why::Finding};
+use crate::{Cell, IncarnationId, Subject, protocol::End, why::Finding};
 
 /// None if the queue has no part in the job's state.
 pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
@@ -12,7 +12,7 @@ pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
     let job = queue.job(job)?;
     let present = match job.operations().next() {
         Some(first) => Some(queue.explain_queued(job, first)),
-        None => queue.explain_past(job),
+        None => queue.explain_past(job, cell.jobs[job.incarnation].end.as_ref()),
     };
     explain_recovery(queue, job).into_iter().chain(present).reduce(|mut all, mut next| {
         next.causes.retain(|cause| !all.causes.contains(cause));
@@ -81,7 +81,7 @@ impl OperationQueue {
     }
 
     /// The operation that left the job down, or failed to bring it up.
-    fn explain_past(&self, job: &JobQueue) -> Option<Finding> {
+    fn explain_past(&self, job: &JobQueue, end: Option<&End>) -> Option<Finding> {
         let is_telling = |finished: &&Finished| {
             // A job that went down by itself may be reached by the stops that this caused.
             let is_echo = finished.origin.job().is_some_and(|cause| cause.incarnation == job.incarnation);
@@ -89,13 +89,15 @@ impl OperationQueue {
             is_stop || (finished.kind.starts() && finished.result != OperationResult::Skipped)
         };
         let last = job.finished.iter().rfind(is_telling).filter(|_| job.is_down() && job.restart_due.is_none())?;
-        (last.kind == OperationKind::Stop || !last.result.is_success()).then(|| self.explain_finished(job, last))
+        (last.kind == OperationKind::Stop || !last.result.is_success()).then(|| self.explain_finished(job, last, end))
     }
 
-    fn explain_finished(&self, job: &JobQueue, finished: &Finished) -> Finding {
+    /// The job tells of its own `end`, so that is not repeated.
+    fn explain_finished(&self, job: &JobQueue, finished: &Finished, end: Option<&End>) -> Finding {
         let Finished { kind, result, origin, pulled_by, cause, .. } = finished;
         let (name, asked) = (&job.name, asked(origin, pulled_by));
-        let reason = finished.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = finished.reason().filter(|reason| end.is_none_or(|end| end.message != *reason));
+        let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
         let (summary, cause) = match (kind, result) {
             (OperationKind::Stop, OperationResult::Done) => {
                 (format!("{name} was stopped, as {asked}"), origin.job().or(pulled_by.as_ref()))
