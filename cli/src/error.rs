@@ -6,7 +6,10 @@ use berth_domain::Refusal;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::output::{self, Tone};
+use crate::{
+    interrupt,
+    output::{self, Tone},
+};
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
@@ -36,6 +39,8 @@ pub(crate) enum Exit {
     NoLease,
     /// This status, with nothing printed: another program's, or one whose cause has been told.
     Quietly(u8),
+    /// By SIGINT, with nothing printed. A shell leaves its loop or script only if its child dies that way.
+    Interrupted,
 }
 
 impl Error {
@@ -57,6 +62,12 @@ impl Error {
 
     pub(crate) fn quietly(status: u8) -> Self {
         Self::new(Exit::Quietly(status), "exited", format!("exited with status {status}"))
+    }
+
+    /// Ends as a process would that this signal has killed: by Ctrl-C itself, or with a shell's status for any other.
+    pub(crate) fn signalled(signal: i32) -> Self {
+        let error = Self::quietly(128 + signal as u8);
+        if signal == libc::SIGINT { error.exiting(Exit::Interrupted) } else { error }
     }
 
     /// A refusal, by the server or by the domain. Input that is wrong whatever the state counts as bad usage.
@@ -82,7 +93,7 @@ impl Error {
     pub(crate) fn report(&self, json: bool) -> ExitCode {
         // The status must get out even if nobody reads the message.
         let _ = match self.exit {
-            Exit::Quietly(_) => Ok(()),
+            Exit::Quietly(_) | Exit::Interrupted => Ok(()),
             _ if json => output::try_json(self),
             _ => {
                 let illustration = self.illustration.as_ref().map(|lines| format!("\n{lines}")).unwrap_or_default();
@@ -95,6 +106,10 @@ impl Error {
             Exit::NoServer => 69,
             Exit::NoLease => 75,
             Exit::Quietly(status) => status,
+            Exit::Interrupted => {
+                interrupt::die();
+                130
+            }
         })
     }
 }

@@ -48,11 +48,19 @@ extern "C" fn note_signal(signal: libc::c_int) {
     unsafe { libc::write(PIPE.load(Relaxed), byte.as_ptr().cast(), 1) };
 }
 
+/// Ends the process by SIGINT. It returns where the kernel forbids that, as for a container's first process.
+pub(crate) fn die() {
+    // SAFETY: neither call touches this process's memory.
+    unsafe {
+        libc::signal(libc::SIGINT, libc::SIG_DFL);
+        libc::raise(libc::SIGINT);
+    }
+}
+
 impl Interrupt {
-    /// With the status that a shell gives for the signal.
     pub(crate) fn error(self, what_happened: &str, json: bool) -> Error {
         let error = Error::failed("interrupted", format!("interrupted: {what_happened}"));
         error.report(json);
-        Error::quietly(128 + self.0)
+        Error::signalled(self.0.into())
     }
 }

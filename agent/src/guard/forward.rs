@@ -8,7 +8,8 @@ use std::{
 
 use super::message::Message;
 
-const FORWARDED: [i32; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+const FORWARDED: [i32; 7] =
+    [libc::SIGALRM, libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
 static GUARD: AtomicI32 = AtomicI32::new(-1);
 
@@ -46,7 +47,7 @@ impl Drop for Forwarding {
 
 extern "C" fn forward(signal: i32, info: &libc::siginfo_t, _: *mut libc::c_void) {
     // The terminal sends its keys' signals to the whole process group, so the command has them already.
-    if info.si_code != libc::SI_KERNEL || signal == libc::SIGHUP {
+    if info.si_code != libc::SI_KERNEL || !matches!(signal, libc::SIGINT | libc::SIGQUIT) {
         // SAFETY: `errno` belongs to this thread, and the interrupted code must find it unchanged.
         unsafe {
             let errno = *libc::__errno_location();

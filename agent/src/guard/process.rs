@@ -24,8 +24,8 @@ use crate::linux::{
     waiter::{Waiter, earliest, readable},
 };
 
-/// Its `argv[0]`.
-pub(crate) const NAME: &CStr = c"berth-guard";
+/// Its `argv[0]`. Without "berth" in it, it outlives `pkill -9 berth`, and so can still kill the command.
+pub(crate) const NAME: &CStr = c"lease-guard";
 /// Between SIGTERM and SIGKILL, for what the command leaves behind.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
 

@@ -41,7 +41,7 @@ impl Narrator {
                 lines.push(format!("the next attempt for {} is {}", group.name, time::upcoming(due)));
             }
         }
-        lines.extend(self.wait_news(client, status));
+        lines.extend(self.wait_news(client, &status.job));
         lines.into_iter().map(|line| format!("{}: {line}", Tone::Strong.paint(&status.job.name))).collect()
     }
 
@@ -89,13 +89,11 @@ impl Narrator {
     }
 
     /// Asks the server why, but only when the signs of waiting have changed.
-    fn wait_news(&mut self, client: &Client, status: &JobStatus) -> Option<String> {
-        let JobStatus { job, allocations } = status;
+    fn wait_news(&mut self, client: &Client, job: &JobRow) -> Option<String> {
         let queued = job.operations.iter().filter(|operation| operation.state != "running" && !self.is_brief);
         let mut signs: Vec<String> = queued.map(|operation| operation.id.to_string()).collect();
         signs.extend(job.groups.iter().filter_map(|group| group.blocked.clone()));
-        let leasing = allocations.iter().filter(|row| row.status == "pending" && row.tasks.is_empty());
-        signs.extend(leasing.filter_map(|allocation| Some(allocation.lease?.to_string())).take(1));
+        signs.extend(job.groups.iter().filter(|group| group.awaits_lease).map(|group| group.name.to_string()));
         if !self.is_news("waiting".to_owned(), &signs.join(" ")) || signs.is_empty() {
             return None;
         }

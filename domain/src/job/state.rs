@@ -99,6 +99,8 @@ pub struct GroupSummary {
     pub counts: Counts,
     /// Why what is queued cannot be placed.
     pub blocked: Option<String>,
+    /// Something that is queued has asked for its lease.
+    pub awaits_lease: bool,
     /// When an allocation that failed is next replaced.
     pub next_attempt_at: Option<Timestamp>,
 }
@@ -166,6 +168,7 @@ impl Job {
                 counts: tally.counts,
                 next_attempt_at: tally.retries.first().map(|(time, _)| *time).filter(|_| self.should_run()),
                 blocked,
+                awaits_lease: !group.leases.is_empty() && self.claims().any(|claim| claim.group == group.name),
             }
         };
         self.spec().groups.iter().map(summarize).collect()

@@ -237,9 +237,11 @@ fn shortage(cell: &Cell, pool: &Pool, ask: &LeaseAsk) -> String {
     let relevant = members.filter(|unit| if is_fixed { unit.matches(&ask.labels) } else { unit.lease.is_none() });
     let told: Vec<_> =
         relevant.take(MOST_CAUSES).map(|unit| format!("{} {}", unit.id, condition(cell, unit))).collect();
-    let told = listed(told.iter(), told.len());
+    let (is_empty, told) = (told.is_empty(), listed(told.iter(), told.len()));
     let is_full = |scope| pool.stock.count(scope).taken + ask.count > pool.limit(scope);
-    if is_fixed {
+    if is_fixed && is_empty {
+        format!("pool {name} has no resource{} left; `berth pool apply` brings its inventory back", labelled(ask))
+    } else if is_fixed {
         format!("pool {name} has too few free resources{} within reach: {told}", labelled(ask))
     } else if is_full(Scope::Pool) || is_full(Scope::Key(&ask.key)) {
         format!("pool {name} is full, and nothing in it can be reclaimed now: {told}")

@@ -59,7 +59,9 @@ pub(crate) fn ended_life(job: &Job, record: &Record) -> IncarnationRow {
     }
 }
 
-fn group(GroupSummary { name, desired, queued, counts, blocked, next_attempt_at }: GroupSummary) -> GroupRow {
+fn group(
+    GroupSummary { name, desired, queued, counts, blocked, awaits_lease, next_attempt_at }: GroupSummary,
+) -> GroupRow {
     GroupRow {
         name,
         desired,
@@ -70,6 +72,7 @@ fn group(GroupSummary { name, desired, queued, counts, blocked, next_attempt_at 
         failed: counts.failed,
         lost: counts.lost,
         blocked,
+        awaits_lease,
         next_attempt_at,
     }
 }

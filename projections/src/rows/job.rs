@@ -70,6 +70,8 @@ rows! {
         lost: u32,
         /// Why what is queued cannot be placed.
         blocked: Option<String>,
+        /// Something that is queued has asked for its lease.
+        awaits_lease: bool,
         /// When an allocation that failed is next replaced.
         next_attempt_at: Option<Timestamp>,
     }

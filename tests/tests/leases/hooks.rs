@@ -92,6 +92,19 @@ fn a_resource_that_cannot_be_destroyed_keeps_its_slot_until_it_is_forgotten() {
 }
 
 #[test]
+fn a_waiter_is_told_how_to_get_a_destroyed_inventory_back() {
+    let server = serve(&board("true"));
+    server.berth(&["pool", "destroy", "board"]).ok();
+    await_pool(&server, "p", "it is gone", |pool| each(pool, "resources", "id").is_empty());
+    let mut waiter = lease_run(&server, "p", "true");
+    waiter.await_line("has no resource left; `berth pool apply`");
+
+    apply(&server, &board("true"));
+
+    waiter.wait().ok();
+}
+
+#[test]
 fn a_disabled_resource_leaves_service_after_its_lease() {
     let server = serve(&board("true"));
     let mut holder = holding(&server, "p");

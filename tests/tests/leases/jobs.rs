@@ -43,6 +43,21 @@ fn a_unit_holds_its_lease_until_it_is_stopped() {
     lease_run(&server, "one --wait never", "true").wait().ok();
 }
 
+#[test]
+fn run_and_status_say_that_a_job_waits_for_its_lease() {
+    let server = serve(ONE);
+    let _holder = holding(&server, "one --holder nightly");
+    let unit = server.write("flasher.service", "[Service]\nExecStart=/bin/sleep 600\n[X-Berth]\nLease=one\n");
+    let mut run = server.spawn(&["run", &unit]);
+
+    run.await_line("nightly holds one");
+    server.berth(&["status", "flasher"]).ok().says("waits for a lease");
+
+    server.write("go", "");
+    run.wait().ok();
+    server.berth(&["status", "flasher"]).ok().never_says("waits for a lease");
+}
+
 /// A job with the only slot, and a waiter that checks that the job is dead.
 fn contend(server: &Server) -> Process {
     let script = server.write("stubborn.sh", STUBBORN.replace("SANDBOX", &server.path("")));

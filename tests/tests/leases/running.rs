@@ -99,6 +99,44 @@ fn the_command_has_the_terminal_and_its_ctrl_c() {
 }
 
 #[test]
+fn ctrl_c_ends_the_shell_loop_around_a_holder_a_waiter_or_a_wait() {
+    let server = serve(BOARDS);
+    let _holder = holding(&server, "deploys");
+    for (command, sign) in [
+        ("lease run boards -- sh -c 'echo running; exec sleep 600'", "running"),
+        ("lease run deploys -- true", "number 1 in line"),
+        ("lease acquire deploys", "number 1 in line"),
+        ("wait nobody", "not been seen"),
+    ] {
+        let script = server.write("loop.sh", format!("for round in 1 2; do berth {command}; exit 9; done"));
+        // Tests that run in the background inherit an ignored SIGINT, and bash would keep it so.
+        let run = format!("exec env --default-signal=INT bash {script}");
+        let mut terminal =
+            server.launch(server.program("script").args(["-qec", &run, "/dev/null"]).stdin(Stdio::piped()));
+        let mut keyboard = terminal.take_stdin();
+        terminal.await_line(sign);
+
+        keyboard.write_all(b"\x03").unwrap();
+
+        terminal.wait().exits(130);
+        assert_eq!((&pool(&server, "boards")["used"], &pool(&server, "deploys")["queued"]), (&0.into(), &0.into()));
+    }
+}
+
+#[test]
+fn a_signal_that_kills_the_command_gives_a_shells_status_and_frees_the_slot() {
+    let server = serve(ONE);
+    for signal in [Signal::HUP, Signal::INT, Signal::USR1, Signal::ALARM, Signal::TERM] {
+        let mut run = lease_run(&server, "one --json", "echo running; exec sleep 600");
+        run.await_line("running");
+        run.signal(signal);
+        let status = 128 + signal.as_raw();
+        assert_eq!(run.wait().exits(status).json()["status"], status);
+        assert_eq!(pool(&server, "one")["used"], 0);
+    }
+}
+
+#[test]
 fn the_command_learns_how_to_reach_its_resources() {
     let server = serve(BOARDS);
     let told = |flags, script| lease_run(&server, flags, script).wait().ok().stdout;

@@ -47,7 +47,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result {
         let grant = keeper.obtain(&request)?;
         let lease = grant.lease.clone();
         let status = supervise(&keeper, &args.command, grant, context);
-        let ending = keeper.release(&lease, !matches!(status, Ok(0)));
+        let ending = keeper.release(&lease, !matches!(status, Ok(Status::Code(0))));
         match (status, ending) {
             (_, Ok(ending)) if ending.retry && !request.nested => {
                 note!("berth: {}\nberth: the command was stopped, and will run again", ending.loss());
@@ -66,20 +66,32 @@ pub(super) fn run(args: &Args, context: &Context) -> Result {
     }
 }
 
-fn pass_on(status: u8, lease: &Lease, context: &Context) -> Result {
+/// How the command ended.
+#[derive(Clone, Copy)]
+enum Status {
+    Code(u8),
+    Signal(i32),
+}
+
+fn pass_on(status: Status, lease: &Lease, context: &Context) -> Result {
+    let (status, outcome) = match status {
+        Status::Code(0) => (0, Ok(())),
+        Status::Code(code) => (code.into(), Err(Error::quietly(code))),
+        Status::Signal(signal) => (128 + signal, Err(Error::signalled(signal))),
+    };
     if context.json {
         output::json(&json!({ "lease": lease.id, "holder": lease.holder, "fence": lease.fence, "status": status }));
     }
-    if status == 0 { Ok(()) } else { Err(Error::quietly(status)) }
+    outcome
 }
 
 /// Returns once the command's whole process tree is dead: with its status, or with why the lease was lost.
-fn supervise(keeper: &Keeper, command: &[OsString], mut latest: Renewal, context: &Context) -> Result<u8> {
+fn supervise(keeper: &Keeper, command: &[OsString], mut latest: Renewal, context: &Context) -> Result<Status> {
     let guarded = &match spawn(command, &latest, context)? {
         Ok(guarded) => guarded,
         Err(error) => {
             note!("berth: cannot run {}: {error}", command[0].display());
-            return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
+            return Ok(Status::Code(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
     let sender = keeper.sender.clone();
@@ -92,8 +104,12 @@ fn supervise(keeper: &Keeper, command: &[OsString], mut latest: Renewal, context
                 .next(latest.lease.id, if loss.is_some() { Duration::MAX } else { until_stop })
             {
                 Some(News::Exited(GuardedEnd::Expired)) => return Err(loss.unwrap_or_else(|| latest.lapse(&silence))),
-                Some(News::Exited(GuardedEnd::Exited(status))) => return loss.map_or(Ok(status as u8), Err),
-                Some(News::Exited(GuardedEnd::Signalled(signal))) => return loss.map_or(Ok(128 + signal as u8), Err),
+                Some(News::Exited(GuardedEnd::Exited(status))) => {
+                    return loss.map_or(Ok(Status::Code(status as u8)), Err);
+                }
+                Some(News::Exited(GuardedEnd::Signalled(signal))) => {
+                    return loss.map_or(Ok(Status::Signal(signal)), Err);
+                }
                 Some(News::Renewed(renewal)) if renewal.lease.state == LeaseState::Held => {
                     guarded.renew(renewal.deadline());
                     (latest, silence) = (*renewal, String::new());

@@ -145,7 +145,8 @@ fn print_leases(pool: &PoolStatus, leases: &[LiveLease], when: impl Fn(Timestamp
 }
 
 fn print_failures<'a>(pools: impl Iterator<Item = &'a PoolStatus>) {
-    let failures: Vec<_> = pools.flat_map(|pool| &pool.failures).collect();
+    let mut failures: Vec<_> = pools.flat_map(|pool| &pool.failures).collect();
+    failures.sort_by_key(|failure| failure.time);
     if !failures.is_empty() {
         output::heading("Failures (until `berth dismiss` of the pool, holder or resource)");
     }

@@ -90,6 +90,9 @@ fn print_groups(job: &JobRow, now: Timestamp) {
     for group in &job.groups {
         if let Some(blocked) = &group.blocked {
             say!("{} {blocked}", Tone::Warning.paint(format!("{} is not placed:", group.name)));
+        } else if group.awaits_lease {
+            let label = Tone::Warning.paint(format!("{} waits for a lease:", group.name));
+            say!("{label} see `berth why {}`", job.name);
         }
         if let Some(due) = group.next_attempt_at {
             let label = Tone::Warning.paint(format!("Next attempt for {}:", group.name));
