@@ -27,7 +27,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     berth_agent::run_if_reexecuted();
-    let (json, outcome) = match Cli::try_parse() {
+    let (json, outcome) = match Cli::try_parse().map_err(suggest::command) {
         Ok(Cli { context, command }) => {
             choose_tls_provider();
             (context.json, command.run(&context))

@@ -1,7 +1,8 @@
-//! "Did you mean", for a name that the server does not know.
+//! "Did you mean", for a name that the server does not know, and for a command of another tool.
 
 use std::collections::BTreeSet;
 
+use clap::error::{ContextKind, ContextValue};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -9,6 +10,27 @@ use crate::{client::Client, error::Error, job::lookup, output::time};
 
 const MOST: usize = 3;
 const LEAST_LIKENESS: f64 = 0.55;
+
+/// clap goes by spelling, which does not help with a word from Nomad, systemctl or Docker.
+pub(crate) fn command(mut misuse: clap::Error) -> clap::Error {
+    let Some(ContextValue::String(word)) = misuse.get(ContextKind::InvalidSubcommand) else { return misuse };
+    let is_first = std::env::args_os().skip(1).find(|other| other != "--json").is_some_and(|first| first == **word);
+    let tip = match word.as_str() {
+        _ if !is_first => return misuse,
+        "ps" | "ls" | "list" | "jobs" | "list-units" => "`berth status` lists the jobs",
+        "rm" | "remove" | "delete" => "`berth purge JOB` stops a job and forgets it",
+        "job" => "leave out `job`, as in `berth run FILE` and `berth status JOB`",
+        "alloc" => "`berth status JOB` lists allocations, and `logs` and `exec` take --alloc",
+        "enable" | "daemon-reload" => {
+            "`berth load FILE` registers a unit or its changes, and `berth run` starts it too"
+        }
+        "version" => "`berth --version` prints it",
+        _ => return misuse,
+    };
+    misuse.remove(ContextKind::SuggestedSubcommand);
+    misuse.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    misuse
+}
 
 /// As [`among`] for a job, unless the name has been purged: then it says so.
 pub(crate) fn job<'a>(client: &'a Client, name: &'a str) -> impl FnOnce(Error) -> Error + 'a {

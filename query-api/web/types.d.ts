@@ -19,7 +19,7 @@ interface Page<T> {
 interface Job {
   name: string; incarnation: string; version: number; type: string; state: State; priority: number;
   description: string; parent: string | null; failure: string | null; end: { message: string } | null;
-  submittedAt: number; nextLaunchAt: number | null; restartDue: number | null;
+  periodic: boolean; parameterized: boolean; submittedAt: number; nextLaunchAt: number | null; restartDue: number | null;
   spec: { supervision?: { refuse_manual_start?: boolean; refuse_manual_stop?: boolean } } | null;
   groups: Group[];
   versions: { version: number }[];

@@ -28,8 +28,8 @@ use crate::{
 /// again.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  berth token create --role agent --node worker-2 > worker-2.token
-  berth agent --server https://berth-1:7420 --data /var/lib/berth --name worker-2 --token-file worker-2.token")]
+  berth token create --role agent --node worker-2 > token
+  berth agent --server https://berth-1:7420 --data /var/lib/berth --name worker-2 --token-file token")]
 pub(crate) struct Args {
     /// A server's URL; repeat it or use commas for several [default: BERTH_ADDR, or your local server]
     #[arg(long, value_name = "URL")]

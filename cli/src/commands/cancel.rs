@@ -17,6 +17,7 @@ use crate::{
   berth cancel web
   berth cancel web 1a2b3c4d")]
 pub(crate) struct Args {
+    /// Its whole name
     job: String,
 
     /// The id of one operation, or its beginning, as `berth status JOB` shows it [default: all]

@@ -23,6 +23,7 @@ use crate::{
   berth dispatch transcode --meta format=webm clip.json
   echo hello | berth dispatch greet -")]
 pub(crate) struct Args {
+    /// Its whole name
     job: String,
 
     /// A file of at most 16 KiB for the task, or - for standard input

@@ -12,6 +12,7 @@ use crate::{
     client::Client,
     context::Context,
     error::{Error, Result},
+    local,
     output::{self, Tone},
 };
 
@@ -59,9 +60,10 @@ pub(crate) fn run(Args { storage }: Args, context: &Context) -> Result {
     let cell = storage.log.cell_name()?;
     let (kafka, postgres) = (storage.log.kafka_settings(&cell)?, storage.postgres_settings(&cell)?);
     let client = context.client()?.with_timeouts(SERVER_PATIENCE, Duration::ZERO);
+    let log = own_log(&storage.log, context).unwrap_or_else(|| storage.log.clone());
     let examinations: [(_, &(dyn Fn() -> Verdict + Sync)); 6] = [
         ("server", &|| server(&client)),
-        ("data folder", &|| data_folder(&storage.log)),
+        ("data folder", &|| data_folder(&log)),
         ("kafka", &|| kafka.as_ref().map_or_else(|| Verdict::without("--kafka"), brokers)),
         ("postgres", &|| postgres.as_ref().map_or_else(|| Verdict::without("--postgres"), database)),
         ("cgroups", &cgroups),
@@ -86,6 +88,12 @@ pub(crate) fn run(Args { storage }: Args, context: &Context) -> Result {
         output::json(&json!({ "checks": checks }));
     }
     Ok(())
+}
+
+/// The embedded log of the user's own server, if no flag names another log or server.
+fn own_log(named: &LogArgs, context: &Context) -> Option<LogArgs> {
+    let log = LogArgs { data: Some(local::default_data_folder().ok()?), ..named.clone() };
+    (named.data.is_none() && named.kafka.is_none() && context.addr.is_none() && log.inspect().is_ok()).then_some(log)
 }
 
 fn print(Check { name, verdict: Verdict { status, finding, remedy } }: &Check) {

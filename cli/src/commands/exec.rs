@@ -33,6 +33,7 @@ use crate::{
   berth exec web -- sh
   berth exec web --task proxy --alloc 1a2b -- cat local/proxy.conf")]
 pub(crate) struct Args {
+    /// Its name, or enough of the beginning
     job: String,
 
     /// The task, if the group runs several

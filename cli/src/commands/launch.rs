@@ -13,6 +13,7 @@ use crate::{
 #[command(after_help = "Example:
   berth launch nightly-backup")]
 pub(crate) struct Args {
+    /// Its whole name
     job: String,
 
     #[command(flatten)]

@@ -21,7 +21,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, context: &Context) -> Result {
     let submission = args.submit.read()?;
     let client = context.client()?;
-    submission.apply_pools(&client, context)?;
+    submission.apply_pools(&client, |line| context.progress(line))?;
     let loaded = submission.load(&client)?;
     loaded.iter().for_each(|job| job.announce(context));
     submit::print_json(context, &loaded);

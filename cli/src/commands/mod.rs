@@ -52,11 +52,15 @@ use crate::{context::Context, error::Result};
 Environment:
   BERTH_ADDR    the server's URL, or several with commas between them
   BERTH_TOKEN   the token to show it
-  BERTH_DATA    your own server's folder, which tells both [default: ~/.local/state/berth]
+  BERTH_DATA    the folder of your own server [default: ~/.local/state/berth]
   NO_COLOR      print no colours
 
 Exit status:
-  0 done, 1 refused or failed, 2 bad usage or file, 69 no server, 75 lease not obtained or lost")]
+  0   done
+  1   refused or failed
+  2   bad usage or file
+  69  no server
+  75  lease not obtained or lost")]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,

@@ -39,6 +39,7 @@ enum Action {
     /// Let a node take new work, or bar it
     #[command(group = clap::ArgGroup::new("switch").required(true))]
     Eligibility {
+        /// Its whole name
         node: String,
         /// Let it take new work
         #[arg(long, group = "switch")]
@@ -48,11 +49,15 @@ enum Action {
         disable: bool,
     },
     /// Forget a node that is down
-    Remove { node: String },
+    Remove {
+        /// Its whole name
+        node: String,
+    },
 }
 
 #[derive(clap::Args)]
 struct Drain {
+    /// Its whole name
     node: String,
 
     /// Begin the drain, which is the default
@@ -155,7 +160,7 @@ fn command(client: &Client, name: &str, node: &str, mut body: Value) -> Result<V
 fn find(client: &Client, prefix: &str) -> Result<NodeRow> {
     let query = "query($name: String!) { found: node(name: $name, byPrefix: true) { json } }";
     let found: Option<Object<NodeRow>> = client.find(query, json!({"name": prefix}))?;
-    let missing = || Error::failed("not_found", format!("there is no node {prefix}"));
+    let missing = || Error::failed("not_found", format!("no node is named {prefix}"));
     found.map(|node| node.json).ok_or_else(missing).map_err(suggest::among(client, &["nodes"], prefix))
 }
 

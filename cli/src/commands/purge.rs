@@ -1,5 +1,7 @@
 //! `berth purge`.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -22,7 +24,10 @@ pub(crate) struct Args {
     pub(super) jobs: Vec<String>,
 }
 
-pub(crate) fn run(args: Args, context: &Context) -> Result {
+pub(crate) fn run(mut args: Args, context: &Context) -> Result {
+    // A child goes with its parent, and would then not be found.
+    let named: HashSet<String> = args.jobs.iter().cloned().collect();
+    args.jobs.sort_by_key(|job| !job.rsplit_once('/').is_some_and(|(parent, _)| named.contains(parent)));
     let client = context.client()?;
     let (results, outcome) = lookup::command_each::<Value>(&client, "PurgeJob", &args.jobs, &json!({}));
     for job in results.iter().filter_map(|result| result["job"].as_str()) {

@@ -14,6 +14,7 @@ use crate::{
   berth history web
   berth revert web 3")]
 pub(crate) struct Args {
+    /// Its whole name
     job: String,
 
     /// One that `berth history` lists

@@ -39,7 +39,7 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
         return Err(Error::usage("--check-version is for one job, and these files have several"));
     }
     let client = context.client()?;
-    submission.apply_pools(&client, context)?;
+    submission.apply_pools(&client, |line| context.progress(line))?;
     // A job can only start once what it requires is there.
     let loaded = if are_several { submission.load(&client)? } else { Vec::new() };
     let mut rollouts = Vec::new();

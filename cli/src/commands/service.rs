@@ -28,7 +28,10 @@ enum Action {
     List,
     /// List the addresses of a service's healthy instances
     #[command(alias = "status")]
-    Info { service: String },
+    Info {
+        /// Its name in the catalogue
+        service: String,
+    },
 }
 
 pub(crate) fn run(args: Args, context: &Context) -> Result {

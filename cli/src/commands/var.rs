@@ -33,6 +33,7 @@ enum Action {
     /// Set all the items of a variable
     #[command(visible_alias = "set")]
     Put {
+        /// The path that templates give to nomadVar
         name: String,
         /// A value @FILE is that file's text, - is standard input, and @@ at the start stands for @
         #[arg(required = true, value_name = "KEY=VALUE")]
@@ -43,16 +44,23 @@ enum Action {
     },
     /// Print a variable's items
     Get {
+        /// The path that templates give to nomadVar
         name: String,
         /// Print only this item's value
         #[arg(long, value_name = "KEY")]
         item: Option<String>,
     },
     /// List variables and their keys, without the values
-    List { prefix: Option<String> },
+    List {
+        /// Only those whose names begin like this
+        prefix: Option<String>,
+    },
     /// Delete a variable. The log keeps it, sealed
     #[command(visible_alias = "purge", alias = "rm")]
-    Delete { name: String },
+    Delete {
+        /// The path that templates give to nomadVar
+        name: String,
+    },
 }
 
 pub(crate) fn run(args: Args, context: &Context) -> Result {

@@ -30,7 +30,7 @@ const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
 
 Examples:
   berth wait nightly-backup
-  berth lease run copies --holder build-8 --retry -- sh -c 'make && berth wait build-7 && make publish'")]
+  berth lease run copies --holder build-8 --retry -- sh -c 'make && berth wait build-7'")]
 pub(crate) struct Args {
     /// A job or a holder. One that has not been seen yet is waited for
     name: String,

@@ -110,13 +110,13 @@ impl Submission {
         order.into_iter().map(|index| jobs[index]).collect()
     }
 
-    pub(crate) fn apply_pools(&self, client: &Client, context: &Context) -> Result {
+    pub(crate) fn apply_pools(&self, client: &Client, tell: impl Fn(&str)) -> Result {
         let pools: Vec<_> = self.documents.iter().flat_map(|document| &document.pools).collect();
         if !pools.is_empty() {
             client.command::<Value>("ApplyPool", &json!({"specs": pools}))?;
         }
         for pool in pools {
-            context.progress(format!("{}: applied the pool", Tone::Strong.paint(&pool.name)));
+            tell(&format!("pool {}: applied", Tone::Strong.paint(&pool.name)));
         }
         Ok(())
     }

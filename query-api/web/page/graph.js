@@ -10,6 +10,8 @@ const [WIDTH, HEIGHT, ROW, MARGIN] = [168, 46, 66, 12];
 /** Room under the boxes for the arrows that lead back. */
 const LOOP = 44;
 const LETTERS = 17;
+/** A drawing up to this wide shrinks to fit a desk's screen. A wider one scrolls. */
+const WIDEST_FIT = 1500;
 
 /** @type {(boxes: Box[], arrows: Arrow[], label: string) => HTMLElement} */
 export function graph(boxes, arrows, label) {
@@ -19,7 +21,8 @@ export function graph(boxes, arrows, label) {
   const lows = loops.map(({ from, to }) => Math.max(points[from].y, points[to].y) + LOOP);
   const width = Math.max(...points.map(({ x }) => x)) + WIDTH + MARGIN;
   const height = Math.max(...points.map(({ y }) => y), ...lows) + HEIGHT + MARGIN;
-  const drawing = svg("svg", { class: "graph", width, height, viewBox: `0 0 ${width} ${height}` },
+  const kind = width <= WIDEST_FIT ? "graph fits" : "graph";
+  const drawing = svg("svg", { class: kind, width, height, viewBox: `0 0 ${width} ${height}` },
     arrows.map((arrow) => drawArrow(arrow, points[arrow.from], points[arrow.to])),
     boxes.map((box, index) => drawBox(box, points[index])),
   );

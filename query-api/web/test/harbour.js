@@ -153,6 +153,24 @@ test("a large job lists its live allocations first", async () => {
   await page.getByText("25 of 26").waitFor();
 });
 
+test("a parameterized job lists its runs", async () => {
+  writeFileSync("greet.nomad", `job "greet" {
+    type = "batch"
+    parameterized {}
+    task "say" {
+      driver = "raw_exec"
+      config { command = "/bin/true" }
+    }
+  }`);
+  berth("run", "greet.nomad");
+  const page = await signedIn("jobs/greet");
+  await card(page, "Runs").getByText("It has none.").waitFor();
+  berth("dispatch", "greet");
+  await card(page, "Runs").getByRole("link", { name: "greet/dispatch-" }).waitFor();
+  await picture(page, "runs");
+  assert.equal(await card(page, "Allocations").count(), 0);
+});
+
 test("another site can neither frame the page nor get leave to send a token", async () => {
   const policy = (await fetch(server)).headers.get("content-security-policy") ?? "";
   assert.match(policy, /default-src 'none'.*frame-ancestors 'none'/);

@@ -11,6 +11,8 @@ use crate::run;
 fn every_command_has_help_a_man_page_and_completions() {
     let sandbox = Sandbox::new();
     sandbox.berth(&["man", "--all", "pages"]).ok();
+    sandbox.shell("cat pages/berth-lease-run.1").ok().says(".SH EXAMPLES\n.nf\nberth lease run").never_says("EXTRA");
+    sandbox.berth(&["man"]).ok().says(".SH \"EXIT STATUS\"").never_says("berth\\-help");
     let completions = sandbox.berth(&["completions", "bash"]).ok().stdout;
     sandbox.shell("berth completions bash | bash -n").ok();
     let help = sandbox.berth(&["--help"]).ok().stdout;
@@ -28,6 +30,8 @@ fn every_command_has_help_a_man_page_and_completions() {
 fn bad_usage_exits_with_2_and_is_json_if_asked() {
     let sandbox = Sandbox::new();
     sandbox.berth(&["statsu"]).exits(2).says("status");
+    sandbox.berth(&["ps"]).exits(2).says("`berth status` lists");
+    sandbox.berth(&["pool", "ps"]).exits(2).never_says("`berth status`");
     let error = sandbox.berth(&["stop", "web", "--mode", "gently", "--json"]).exits(2).json();
     assert!(error["code"] == "usage" && error["detail"].as_str().unwrap().contains("replace-irreversibly"), "{error}");
     assert_eq!(sandbox.berth(&["run", "missing.nomad", "--json"]).exits(2).json()["file"], "missing.nomad");
@@ -47,6 +51,7 @@ fn the_local_server_is_found_by_its_folder_and_its_token_goes_to_no_other() {
     let sandbox = Sandbox::new();
     let _local = Server::start_in(&sandbox, ".local/state/berth", &["--no-agent"]);
     assert_eq!(sandbox.berth(&["status", "--json"]).ok().json()["jobs"], json!([]));
+    sandbox.berth(&["doctor"]).ok().says("its log holds");
 
     let same_token = sandbox.path(".local/state/berth/admin.token");
     let other = Server::start_in(&sandbox, "other", &["--no-agent", "--token-file", &same_token]);
@@ -71,6 +76,8 @@ fn a_prefix_serves_to_read_but_not_to_change_and_a_slip_gets_a_suggestion() {
     server.berth(&["status", "w"]).exits(1).says("website").says("worker");
     server.berth(&["purge", "we"]).exits(1).says("did you mean website");
     server.berth(&["logs", "wroker"]).exits(1).says("did you mean worker");
+    server.berth(&["load", &server.write("pools.hcl", "pool \"deploys\" { limit = 1 }")]).ok();
+    server.berth(&["pool", "status", "deplys"]).exits(1).says("did you mean deploys");
     assert_eq!(server.berth(&["start", "nothing", "--json"]).exits(1).json()["code"], "not_found");
 }
 

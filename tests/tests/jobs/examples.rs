@@ -11,7 +11,7 @@ fn every_example_comes_up_without_a_warning_and_goes_down() {
         let (sandbox, folder) = (Sandbox::new(), folder.unwrap().path());
         let mut up = crate::up::up(&sandbox, folder.to_str().unwrap());
         up.await_line("listening on");
-        up.await_line(if folder.join("pool.hcl").exists() { "applied the pool" } else { ": active" });
+        up.await_line(if folder.join("pool.hcl").exists() { ": applied" } else { ": active" });
         let jobs = eventually("every start is done", || {
             let jobs = sandbox.berth(&["status", "--json"]).ok().json()["jobs"].as_array()?.clone();
             jobs.iter().all(|job| job["operations"] == Value::Array(Vec::new())).then_some(jobs)

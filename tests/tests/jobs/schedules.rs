@@ -37,6 +37,7 @@ fn a_launch_by_hand_shows_under_its_parent() {
     await_output(&server, &child, "leapt");
     server.berth(&["status", "leap"]).ok().says("Next launch").says(&child);
     await_output(&server, "leap", "leapt");
+    server.berth(&["purge", "leap", &child]).ok();
 }
 
 #[test]

@@ -119,3 +119,31 @@ fn a_bad_file_starts_no_server() {
     up(&sandbox, "Procfile").wait().exits(2).says("Procfile:2");
     assert!(!sandbox.exists(".local"));
 }
+
+#[test]
+fn it_tells_why_a_job_did_not_start_and_that_the_others_were_stopped() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/Procfile", "release: exit 3\nweb: exec sleep 600\n");
+    sandbox.write("app/other.service", "[Service]\nExecStart=/bin/sleep 600\n");
+    sandbox.write("app/pools.hcl", "pool \"deploys\" { limit = 1 }\n");
+    let mut up = up(&sandbox, "app");
+    up.await_line("| pool deploys: applied");
+    assert!(up.await_line("web: inactive").contains("release"));
+    up.await_line("other: active");
+    up.signal(Signal::INT);
+    up.wait().ok().says("other: inactive (it was stopped)");
+}
+
+#[test]
+fn it_says_that_an_adopted_job_lacks_the_new_environment() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Procfile", "web: exec sleep 600\n");
+    let mut first = up(&sandbox, "Procfile");
+    first.await_line("web: active");
+    first.signal(Signal::KILL);
+    first.wait();
+    let mut second = up(&sandbox, "Procfile");
+    second.await_line("web: still runs with an earlier environment");
+    second.signal(Signal::INT);
+    second.wait().ok();
+}

@@ -64,6 +64,7 @@ enum EnvFormat {
 /// Keep a lease alive for another TTL
 #[derive(clap::Args)]
 pub(super) struct Renew {
+    /// Its id
     #[arg(env = "BERTH_LEASE", hide_env_values = true)]
     lease: LeaseId,
 
@@ -79,6 +80,7 @@ pub(super) struct Renew {
 /// Give a lease back, or cancel a request
 #[derive(clap::Args)]
 pub(super) struct Release {
+    /// Its id
     #[arg(env = "BERTH_LEASE", hide_env_values = true)]
     lease: LeaseId,
 
@@ -90,6 +92,7 @@ pub(super) struct Release {
 /// Take a lease away. Its slots are free once its holder has stopped, or after its TTL
 #[derive(clap::Args)]
 pub(super) struct Revoke {
+    /// Its id, as `berth pool status POOL` shows it
     lease: LeaseId,
 
     /// What the holder is told

@@ -29,6 +29,7 @@ pub(crate) struct Args {
 enum Action {
     /// Define or change the pools of these files. No lease that is held ends
     Apply {
+        /// Files, folders of them, or - for standard input
         #[arg(required = true, value_name = "FILE")]
         paths: Vec<PathBuf>,
         #[command(flatten)]
@@ -37,22 +38,27 @@ enum Action {
     Status(status::Args),
     /// Destroy a pool's resources and remove it. It must have no lease
     Remove {
+        /// Its whole name
         pool: String,
     },
     /// Take a resource out of service, after its current lease
     Disable {
+        /// Its id, as `berth pool status POOL` shows it
         resource: String,
     },
     /// Put a resource back in service, or try a quarantined one again
     Enable {
+        /// Its id, as `berth pool status POOL` shows it
         resource: String,
     },
     /// Destroy a resource, after its current lease
     Destroy {
+        /// Its id, as `berth pool status POOL` shows it
         resource: String,
     },
     /// Free a resource's slot without destroying it
     Forget {
+        /// Its id, as `berth pool status POOL` shows it
         resource: String,
     },
 }

@@ -12,6 +12,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     output::{self, Table, Tone, time},
+    suggest,
 };
 
 /// Of a longer line, the table shows the start. `--json` has it all.
@@ -35,8 +36,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result {
     if let Some(name) = &args.pool {
         let query = "query($name: String!, $at: Moment) { found: pool(name: $name, byPrefix: true, at: $at) { json } }";
         let pool: Option<Object<PoolDetail>> = client.find(query, json!({ "name": name, "at": args.at }))?;
-        let unknown = || Error::failed("not_found", format!("no pool is named {name}; `berth pool status` lists them"));
-        let pool = pool.ok_or_else(unknown)?.json;
+        let unknown = || Error::failed("not_found", format!("no pool is named {name}"));
+        let pool = pool.ok_or_else(unknown).map_err(suggest::among(&client, &["pools"], name))?.json;
         if context.json { output::json(&pool) } else { print_pool(&pool, now) }
     } else {
         let pools: Vec<PoolDetail> = client.list("pools", &[("at", json!(args.at))])?;

@@ -100,6 +100,10 @@ impl Console {
         }
     }
 
+    pub(super) fn tell(&self, line: &str) {
+        self.printer.own_line(line);
+    }
+
     pub(super) fn show(&self, jobs: &[JobStatus]) {
         let seen = &mut *self.seen();
         let Some(tails) = &mut seen.tails else { return };
@@ -109,9 +113,11 @@ impl Console {
             let watched = seen.jobs.entry(status.job.incarnation).or_insert_with(unseen);
             watched.narrator.news(&self.client, status).iter().for_each(|line| self.printer.own_line(line));
             // A job that has only been loaded has nothing to tell.
-            let has_begun = !status.allocations.is_empty() || status.job.state != ActiveState::Inactive;
+            let has_begun = !status.allocations.is_empty()
+                || status.job.state != ActiveState::Inactive
+                || unmet_dependency(&status.job).is_some();
             if has_begun && watched.told.replace(milestone(&status.job)) != Some(milestone(&status.job)) {
-                state_line(&status.job).inspect(|line| self.printer.own_line(line));
+                state_line(&status.job, seen.is_stopping).inspect(|line| self.printer.own_line(line));
             }
         }
         let was_idle = std::mem::replace(&mut seen.is_idle, jobs.iter().all(lookup::is_at_rest));
@@ -152,14 +158,23 @@ fn milestone(job: &JobRow) -> Milestone {
 }
 
 /// None for a state that is only passed through.
-fn state_line(job: &JobRow) -> Option<String> {
+fn state_line(job: &JobRow, is_stopping: bool) -> Option<String> {
+    let was_stopped = is_stopping && job.finished.last().is_some_and(|last| last.kind == "stop");
     let cause = match job.state {
         ActiveState::Activating | ActiveState::Deactivating => return None,
         ActiveState::Active => None,
-        ActiveState::Inactive | ActiveState::Failed => job.end.as_ref().map(|end| end.message.as_str()),
+        ActiveState::Inactive if was_stopped => Some("it was stopped"),
+        ActiveState::Inactive | ActiveState::Failed => {
+            unmet_dependency(job).or(job.end.as_ref().map(|end| end.message.as_str()))
+        }
     };
     let cause = cause.filter(|cause| !cause.is_empty()).map(|cause| format!(" ({cause})")).unwrap_or_default();
     Some(format!("{}: {}{cause}", Tone::Strong.paint(&job.name), Tone::state(job.state)))
+}
+
+/// Why the job did not even start. Its `end` is then that of an earlier run.
+fn unmet_dependency(job: &JobRow) -> Option<&str> {
+    job.finished.last().filter(|last| last.result == "dependency")?.reason.as_deref()
 }
 
 impl Printer {

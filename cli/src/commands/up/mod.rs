@@ -64,7 +64,14 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     let charge = Arc::new(Charge::new(&before, &submission));
     let console = Arc::new(Console::new(&client, context, &before, &submission, ending.clone()));
     console.announce(&running);
-    let outcome = match start(&client, context, &submission) {
+    for JobStatus { job, allocations } in &before {
+        if allocations.iter().any(lookup::is_live) && !charge.foreign.contains(job.parent.as_ref().unwrap_or(&job.name))
+        {
+            let name = &job.name;
+            console.tell(&format!("{name}: still runs with an earlier environment; `berth restart {name}` renews it"));
+        }
+    }
+    let outcome = match start(&client, &console, &submission) {
         Ok(()) => {
             let (client, charge, console) = (client.clone(), charge.clone(), console.clone());
             thread::spawn(move || ending.send(watch(&client, &charge, &console)));
@@ -88,8 +95,8 @@ fn watch(client: &Client, charge: &Charge, console: &Console) -> Result {
 }
 
 /// Each is started by name, so a batch job that an earlier `up` has completed runs again.
-fn start(client: &Client, context: &Context, submission: &Submission) -> Result {
-    submission.apply_pools(client, context)?;
+fn start(client: &Client, console: &Console, submission: &Submission) -> Result {
+    submission.apply_pools(client, |line| console.tell(line))?;
     submission.load(client)?;
     let start = |name: &Name| client.command::<Value>("EnqueueStart", &json!({"job": name})).map(drop);
     submission.jobs_to_start().iter().try_for_each(|job| start(&job.name))

@@ -4,12 +4,12 @@ import { query } from "../api.js";
 import { h } from "../dom.js";
 import { count, number, short } from "../format.js";
 import {
-  PAGE_INFO, badge, bar, card, empty, facts, heading, link, muted, pager, paging, remainder, table, when,
+  PAGE_INFO, badge, bar, card, empty, facts, heading, link, muted, pager, paging, prose, remainder, table, when,
 } from "../parts.js";
 import { address, amended } from "../route.js";
 import { ALLOCATION, allocationTable, chosenTask, taskCard } from "./allocations.js";
 import { jobActions } from "./job-actions.js";
-import { GROUP, allocationBar } from "./jobs.js";
+import { GROUP, LISTED, allocationBar, isParent, jobTable, typeOf } from "./jobs.js";
 
 const PAGE_SIZE = 25;
 
@@ -17,16 +17,17 @@ const PAGE_SIZE = 25;
 export async function job(view) {
   const { route, now } = view;
   const [name, [page, cursors]] = [route.name ?? "", paging(route, PAGE_SIZE)];
-  /** @type {{job: Job | null, incarnations: Page<Incarnation>, dependencies: Page<Dependency>}} */
-  const { job, incarnations, dependencies } = await query(
+  /** @type {{job: Job | null, runs: Page<Job>, incarnations: Page<Incarnation>, dependencies: Page<Dependency>}} */
+  const { job, runs, incarnations, dependencies } = await query(
     `job(name: $name, at: $at) {
        name incarnation version type state priority description parent submittedAt nextLaunchAt restartDue failure spec
-       end { message } groups { ${GROUP} } versions { version }
+       periodic parameterized end { message } groups { ${GROUP} } versions { version }
        operations { id kind state mode requestedBy } finished { id kind result reason }
        deployment { version status description groups { name desired placed healthy unhealthy canaries promoted deadline } }
        allocations(${page}) { totalCount ${PAGE_INFO} nodes { ${ALLOCATION} } }
        live: allocations(status: ["pending", "running"], ${page}) { totalCount ${PAGE_INFO} nodes { ${ALLOCATION} } }
      }
+     runs: jobs(parent: $name, at: $at, last: ${PAGE_SIZE}) { totalCount nodes { ${LISTED} } }
      incarnations(job: $name, at: $at, last: 20) {
        totalCount nodes { incarnation version state failure purgedAt purgedBy position }
      }
@@ -43,11 +44,15 @@ export async function job(view) {
   return [
     heading(job.name, badge(job.state), buttons),
     reasons,
-    job.failure && h("p", { class: "callout bad", "data-key": "failure" }, job.failure),
+    job.failure && h("p", { class: "callout bad", "data-key": "failure" }, prose(job.failure)),
     job.groups.map(({ name, blocked }) => blocked && h("p", { class: "callout warn" }, `${name}: ${blocked}`)),
     summary(job, now),
     h("div", { class: "tiles" }, job.deployment && deployment(job.deployment, now), queue(job)),
-    card("Allocations", choice,
+    isParent(job) && card("Runs", null,
+      runs.nodes.length ? jobTable(runs.nodes.toReversed(), now) : empty("It has none."),
+      remainder(runs),
+    ),
+    !isParent(job) && card("Allocations", choice,
       allocations.length ? allocationTable(allocations, now, chosen) : empty("It has none."),
       pager(listed),
     ),
@@ -78,7 +83,7 @@ function summary(job, now) {
   );
   return card("Summary", links,
     facts([
-      ["Type", job.type],
+      ["Type", typeOf(job)],
       ["Version", [`v${job.version}, `, when(job.submittedAt, now)]],
       ["Incarnation", h("code", {}, short(job.incarnation))],
       ["Priority", job.priority],
@@ -88,7 +93,7 @@ function summary(job, now) {
       ["Last end", job.end?.message],
       ["Description", job.description],
     ]),
-    job.groups.length > 0 && table(job.groups, (group) => group.name, {
+    !isParent(job) && job.groups.length > 0 && table(job.groups, (group) => group.name, {
       Group: (group) => group.name,
       Running: (group) => allocationBar([group]),
       Queued: (group) => group.queued,
@@ -122,7 +127,7 @@ function queue({ operations, finished }) {
     h("li", { "data-key": id }, badge(state), h("strong", {}, kind), muted(`${mode}, ${requestedBy}`)),
   );
   const done = finished.slice(-3).reverse().map(({ id, kind, result, reason }) =>
-    h("li", { "data-key": id }, badge(result), h("span", {}, kind), reason && muted(reason)),
+    h("li", { "data-key": id }, badge(result), h("span", {}, kind), reason && muted(prose(reason))),
   );
   return card("Operation queue", null,
     waiting.length ? h("ol", { class: "lines" }, waiting) : empty("Nothing is queued."),

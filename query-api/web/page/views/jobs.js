@@ -3,13 +3,15 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { PAGE_INFO, badge, bar, empty, heading, link, muted, pager, paging, search, table, when } from "../parts.js";
+import { PAGE_INFO, badge, bar, empty, heading, link, muted, pager, paging, prose, search, table, when } from "../parts.js";
 import { amended } from "../route.js";
 
 /** @type {State[]} */
 export const STATES = ["active", "activating", "deactivating", "failed", "inactive"];
 export const COUNTS = STATES.map((state) => `${state}: jobs(at: $at, first: 0, state: "${state}") { totalCount }`).join(" ");
 export const GROUP = "name desired queued pending running complete failed lost blocked nextAttemptAt";
+export const LISTED = `name type periodic parameterized state version submittedAt failure description
+  groups { ${GROUP} } operations { kind state }`;
 
 /** @type {View} */
 export async function jobs({ route, now }) {
@@ -19,7 +21,7 @@ export async function jobs({ route, now }) {
   const cell = await query(
     `jobs(at: $at, search: $search, ${state ? `state: "${state}",` : ""} ${page}) {
        totalCount ${PAGE_INFO}
-       nodes { name type state version submittedAt failure description groups { ${GROUP} } operations { kind state } }
+       nodes { ${LISTED} }
      } ${COUNTS}`,
     route.at,
     { search: route.get("search"), ...cursors },
@@ -31,20 +33,34 @@ export async function jobs({ route, now }) {
   };
   const total = STATES.reduce((sum, each) => sum + cell[each].totalCount, 0);
   const tabs = [tab("all", undefined, total), STATES.map((each) => tab(each, each, cell[each].totalCount))];
-  const list = table(cell.jobs.nodes, (job) => job.name, {
-    Job: (job) => link("job", job.name),
-    State: (job) => badge(job.state),
-    Type: (job) => job.type,
-    Allocations: (job) => allocationBar(job.groups),
-    Version: (job) => [`v${job.version} `, muted(when(job.submittedAt, now))],
-    Note: (job) => h("span", { class: "clamp" }, note(job)),
-  });
+  const list = jobTable(cell.jobs.nodes, now);
   return [
     heading("Jobs", search(route, "search", "Find a job")),
     h("nav", { class: "tabs", "aria-label": "States" }, tabs),
     h("section", { class: "card" }, cell.jobs.nodes.length ? list : empty("No job matches."), pager(cell.jobs)),
   ];
 }
+
+/** @type {(jobs: Job[], now: number) => HTMLElement} */
+export function jobTable(jobs, now) {
+  return table(jobs, (job) => job.name, {
+    Job: (job) => link("job", job.name),
+    State: (job) => badge(job.state),
+    Type: (job) => typeOf(job),
+    Allocations: (job) => !isParent(job) && allocationBar(job.groups),
+    Version: (job) => [`v${job.version}\u00a0`, muted(when(job.submittedAt, now))],
+    Note: (job) => h("span", { class: "clamp" }, prose(note(job))),
+  });
+}
+
+/**
+ * Such a job runs nothing itself.
+ * @type {(job: Job) => boolean}
+ */
+export const isParent = (job) => job.periodic || job.parameterized;
+
+/** @type {(job: Job) => string} */
+export const typeOf = (job) => (job.periodic ? "periodic" : job.parameterized ? "parameterized" : job.type);
 
 /** @type {(groups: Group[]) => HTMLElement} */
 export function allocationBar(groups) {
