@@ -4,6 +4,7 @@ mod kafka;
 mod postgres;
 mod snapshots;
 mod sqlite;
+mod tls;
 mod view_sql;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,6 +14,7 @@ pub use kafka::{KafkaLog, KafkaSettings};
 pub use postgres::{PostgresSettings, PostgresViews};
 pub use snapshots::{NoSnapshots, SnapshotFolder};
 pub use sqlite::{SqliteLog, SqliteViews};
+pub use tls::tls_trusting;
 
 /// One read of a log stops after the record that passes this size.
 const READ_BYTES: usize = 4 << 20;

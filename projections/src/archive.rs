@@ -121,6 +121,15 @@ impl<R: BufRead> Reader<R> {
             )));
         }
         let line = serde_json::from_slice(self.text()).map_err(|error| {
+            match self.text() {
+                [0x1f, 0x8b, ..] if done == 0 => {
+                    return Fault::Here("the file is compressed; pipe it through zcat".to_owned());
+                }
+                [0xff, 0xfe, ..] | [0xfe, 0xff, ..] if done == 0 => {
+                    return Fault::Here("the file is UTF-16; convert it to UTF-8".to_owned());
+                }
+                _ => {}
+            }
             let cause = error.to_string();
             let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
             let verdict = if error.is_eof() { "was cut" } else { "was changed, or is not an export" };

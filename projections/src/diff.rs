@@ -22,13 +22,13 @@ pub fn diff(before: &Cell, after: &Cell) -> Vec<Difference> {
         }
         for (id, pair) in pairs {
             let mut fields = Vec::new();
-            let change = match pair {
+            let change = match &pair {
                 [Some(old), Some(new)] if old == new => continue,
                 [Some(old), Some(new)] => {
                     compare(
                         String::new(),
-                        &detailed(before, kind, &id, &old),
-                        &detailed(after, kind, &id, &new),
+                        &detailed(before, kind, &id, old),
+                        &detailed(after, kind, &id, new),
                         &mut fields,
                     );
                     "changed"
@@ -36,10 +36,15 @@ pub fn diff(before: &Cell, after: &Cell) -> Vec<Difference> {
                 [None, _] => "added",
                 [_, None] => "removed",
             };
-            differences.push(Difference { kind: kind.to_owned(), id, change: change.to_owned(), fields });
+            let job = pair.iter().flatten().find_map(|json| job_of(json));
+            differences.push(Difference { kind: kind.to_owned(), id, job, change: change.to_owned(), fields });
         }
     }
     differences
+}
+
+fn job_of(row: &str) -> Option<String> {
+    Some(serde_json::from_str::<Value>(row).ok()?["job"].as_str()?.to_owned())
 }
 
 /// A job's row leaves out its spec, which is often what one wants to see the change of.

@@ -7,6 +7,7 @@ use axum::{
 };
 use berth_domain::{Refusal, RefusalKind};
 use berth_projections::{ViewError, store::StoreError};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use crate::Denied;
@@ -117,8 +118,6 @@ pub(crate) fn json_response(json: impl Into<Body>) -> Response {
 
 /// Reads a body of up to `most` bytes.
 pub(crate) async fn read_body(body: Body, most: usize) -> Result<Bytes, Problem> {
-    use futures_util::StreamExt;
-
     // A sender that is cut off in the middle sees a broken connection and not the refusal, so some more is read.
     let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
     while length <= 16 * most
@@ -135,4 +134,15 @@ pub(crate) async fn read_body(body: Body, most: usize) -> Result<Bytes, Problem>
         return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail));
     }
     Ok(bytes.into())
+}
+
+/// Reads a refused body in the background, unless its sender waits to be asked for it.
+pub(crate) fn discard_body(body: Body, headers: &axum::http::HeaderMap) {
+    if !headers.contains_key(axum::http::header::EXPECT) {
+        let mut chunks = body.into_data_stream();
+        tokio::spawn(tokio::time::timeout(
+            crate::PATIENCE,
+            async move { while let Some(Ok(_)) = chunks.next().await {} },
+        ));
+    }
 }

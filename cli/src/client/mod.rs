@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use self::transport::Transport;
-pub(crate) use self::{graphql::Object, transport::read_certificates};
+pub(crate) use self::{graphql::Object, transport::read_ca_file};
 use crate::{
     error::{Error, OrFail, Result},
     local::LocalServer,

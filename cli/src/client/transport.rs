@@ -1,7 +1,6 @@
 //! Gets a request to one of a cell's servers, through restarts, failover and overload.
 
 use std::{
-    fs,
     net::IpAddr,
     path::Path,
     sync::{
@@ -13,11 +12,12 @@ use std::{
 };
 
 use reqwest::{
-    Certificate, Method, StatusCode, Url,
+    Method, StatusCode, Url,
     blocking::{self, RequestBuilder, Response},
     header::RETRY_AFTER,
     redirect,
 };
+use rustls::ClientConfig;
 use serde::Deserialize;
 
 use crate::error::{Error, Exit, OrFail, Result};
@@ -42,8 +42,8 @@ pub(super) struct Transport {
 struct Servers {
     http: blocking::Client,
     addresses: Vec<Url>,
-    /// None are the system's.
-    authorities: Option<Vec<Certificate>>,
+    /// With None, the system's authorities are trusted.
+    tls: Option<ClientConfig>,
     token: Option<String>,
     current: AtomicUsize,
     /// Once a server was there, its absence is taken for a restart or a failover, and is waited out.
@@ -58,15 +58,13 @@ enum Setback {
 
 impl Transport {
     pub(super) fn new(addresses: Vec<Url>, token: Option<String>, ca_file: Option<&Path>) -> Result<Self> {
-        if token.as_ref().is_some_and(|token| token.chars().any(char::is_control)) {
-            return Err(Error::usage("the token holds a control character"));
+        if token.as_ref().is_some_and(|token| !token.chars().all(|letter| letter == ' ' || letter.is_ascii_graphic())) {
+            return Err(Error::usage("the token holds a control character, or one that is not ASCII"));
         }
-        // For plain HTTP, loading the system's certificates would take longer than most commands.
-        let is_plain = addresses.iter().all(|address| address.scheme() == "http");
-        let authorities = if is_plain { Some(Vec::new()) } else { ca_file.map(read_certificates).transpose()? };
-        let http = blocking::ClientBuilder::from(builder(&addresses, authorities.clone())).timeout(None);
+        let tls = ca_file.filter(|_| !is_plain(&addresses)).map(read_ca_file).transpose()?;
+        let http = blocking::ClientBuilder::from(builder(&addresses, tls.clone())).timeout(None);
         let http = http.build().map_err(|error| root_cause(&error)).or_cannot("set up HTTP")?;
-        let servers = Servers { http, addresses, authorities, token, current: 0.into(), reached: false.into() };
+        let servers = Servers { http, addresses, tls, token, current: 0.into(), reached: false.into() };
         Ok(Self { servers: Arc::new(servers), attempt_timeout: None, has_deadline: true, retrying: RETRYING })
     }
 
@@ -119,8 +117,7 @@ impl Transport {
     }
 
     pub(super) fn duplex(&self, path: &str) -> Result<reqwest::RequestBuilder> {
-        let http =
-            builder(&self.servers.addresses, self.servers.authorities.clone()).build().or_cannot("set up HTTP")?;
+        let http = builder(&self.servers.addresses, self.servers.tls.clone()).build().or_cannot("set up HTTP")?;
         Ok(http.post(format!("{}{path}", self.address())).bearer_auth(self.token().unwrap_or_default()))
     }
 
@@ -169,9 +166,18 @@ impl Transport {
 
     fn unanswered(&self, error: &reqwest::Error) -> Setback {
         let cause = root_cause(error);
-        let detail = if !error.is_connect() {
+        let detail = if cause.contains("invalid HTTP version") && self.address().starts_with("http:") {
+            format!("the server at {} does not speak plain HTTP; try https://", self.address())
+        } else if cause.contains("InvalidContentType") {
+            format!("the server at {} does not speak TLS; try http://", self.address())
+        } else if !error.is_connect() {
             self.servers.reached.store(true, Relaxed);
             format!("no answer from the server at {}: {cause}", self.address())
+        } else if cause.contains("CaUsedAsEndEntity") {
+            format!(
+                "cannot trust the server at {}: its certificate is self-signed; name it with --ca-file",
+                self.address()
+            )
         } else if cause.contains("certificate") {
             format!("cannot trust the server at {}: {cause}; see --ca-file", self.address())
         } else {
@@ -182,13 +188,19 @@ impl Transport {
     }
 }
 
-fn builder(addresses: &[Url], authorities: Option<Vec<Certificate>>) -> reqwest::ClientBuilder {
+fn builder(addresses: &[Url], tls: Option<ClientConfig>) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(redirect::Policy::none());
     let builder = if addresses.iter().all(is_loopback) { builder.no_proxy() } else { builder };
-    match authorities {
-        Some(authorities) => builder.tls_certs_only(authorities),
+    match tls {
+        Some(tls) => builder.tls_backend_preconfigured(tls),
+        // Loading the system's certificates would take longer than most commands.
+        None if is_plain(addresses) => builder.tls_certs_only([]),
         None => builder,
     }
+}
+
+fn is_plain(addresses: &[Url]) -> bool {
+    addresses.iter().all(|address| address.scheme() == "http")
 }
 
 fn is_loopback(address: &Url) -> bool {
@@ -196,11 +208,9 @@ fn is_loopback(address: &Url) -> bool {
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
-pub(crate) fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
-    let unusable = |cause: String| Error::usage(format!("cannot use the CA file {}: {cause}", file.display()));
-    let pem = fs::read(file).map_err(|error| unusable(error.to_string()))?;
-    let certificates = Certificate::from_pem_bundle(&pem).map_err(|error| unusable(root_cause(&error)))?;
-    if certificates.is_empty() { Err(unusable("it holds no certificate".to_owned())) } else { Ok(certificates) }
+pub(crate) fn read_ca_file(file: &Path) -> Result<ClientConfig> {
+    berth_infra::tls_trusting(file)
+        .map_err(|cause| Error::usage(format!("cannot use the CA file {}: {cause}", file.display())))
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {

@@ -28,7 +28,7 @@ use self::{
 };
 use crate::{
     backend::{Backend, BackendArgs, FolderLock},
-    client::read_certificates,
+    client::read_ca_file,
     context::Context,
     error::{Error, OrFail, Result},
 };
@@ -191,7 +191,7 @@ impl Parts {
 }
 
 pub(crate) fn dialer(context: &Context) -> Result<Dialer> {
-    Ok(Dialer::trusting(context.ca_file.as_deref().map(read_certificates).transpose()?))
+    Ok(Dialer::trusting(context.ca_file.as_deref().map(read_ca_file).transpose()?))
 }
 
 fn parse_node_ttl(text: &str) -> Result<Span, String> {

@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use reqwest::{Certificate, Client, redirect::Policy};
+use reqwest::{Client, redirect::Policy};
+use rustls::ClientConfig;
 
 use crate::Problem;
 
@@ -15,23 +16,23 @@ const CONNECT_TIME: Duration = Duration::from_secs(2);
 /// It costs nothing until it is used. The process must have installed a TLS provider.
 #[derive(Clone, Default)]
 pub struct Dialer {
-    authorities: Option<Vec<Certificate>>,
+    tls: Option<ClientConfig>,
     plain: Arc<OnceLock<reqwest::Result<Client>>>,
     secure: Arc<OnceLock<reqwest::Result<Client>>>,
 }
 
 impl Dialer {
-    /// With None, it trusts the system's.
-    pub fn trusting(authorities: Option<Vec<Certificate>>) -> Self {
-        Self { authorities, ..Self::default() }
+    /// With None, it trusts the system's authorities.
+    pub fn trusting(tls: Option<ClientConfig>) -> Self {
+        Self { tls, ..Self::default() }
     }
 
     pub(crate) fn client(&self, url: &str) -> Result<&Client, Problem> {
         let builder = || Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIME);
         // Plain HTTP must work on a machine that has no certificates.
         let client = if url.starts_with("https:") {
-            self.secure.get_or_init(|| match self.authorities.clone() {
-                Some(authorities) => builder().tls_certs_only(authorities).build(),
+            self.secure.get_or_init(|| match self.tls.clone() {
+                Some(tls) => builder().tls_backend_preconfigured(tls).build(),
                 None => builder().build(),
             })
         } else {

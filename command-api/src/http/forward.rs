@@ -20,12 +20,13 @@ use crate::{
 
 /// Two servers that each take the other for the leader must not pass a request back and forth.
 const FORWARDED: &str = "berth-forwarded";
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// How long a request that could not be delivered waits for another server to lead.
 const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(5);
 
 enum Failure {
-    /// No connection was made, so the leader has seen nothing of the request.
-    NotSent(Problem),
+    /// The leader has seen nothing of the request, or its idempotency key keeps it from acting twice.
+    Repeatable(Problem),
     Other(Problem),
 }
 
@@ -60,7 +61,9 @@ async fn forward(hub: &Hub, leader: String, request: Request, next: Next) -> Res
     let lane = if head.uri.path().starts_with("/v1/agent/") { Lane::Agent } else { Lane::Client };
     let (body, room) = hub.intake.read(upload, lane).await.map(|(body, room)| (Bytes::from(body), room))?;
     match send(hub, &leader, &head, body.clone().into()).await {
-        Err(Failure::NotSent(problem)) => timeout(SUCCESSOR_PATIENCE, replaced(hub, &leader)).await.or(Err(problem))?,
+        Err(Failure::Repeatable(problem)) => {
+            timeout(SUCCESSOR_PATIENCE, replaced(hub, &leader)).await.or(Err(problem))?
+        }
         sent => return Ok(sent?),
     }
     match hub.leader().await? {
@@ -74,22 +77,21 @@ async fn forward(hub: &Hub, leader: String, request: Request, next: Next) -> Res
 
 async fn send(hub: &Hub, leader: &str, head: &Parts, body: reqwest::Body) -> Result<Response, Failure> {
     let url = format!("{leader}{}", head.uri.path_and_query().map_or("/", |path| path.as_str()));
-    let passed = [header::AUTHORIZATION, header::CONTENT_TYPE, HeaderName::from_static("idempotency-key")];
+    let passed = [header::AUTHORIZATION, header::CONTENT_TYPE, HeaderName::from_static(IDEMPOTENCY_KEY)];
     let request = hub.options.dialer.client(&url).map_err(Failure::Other)?.request(head.method.clone(), &url);
     let sent = request.headers(only(&head.headers, &passed)).header(FORWARDED, "1").body(body).send();
     // A frozen leader never answers, and its connections stay open.
     let mut replaced = Box::pin(replaced(hub, leader));
-    let lost = |cause: &str| {
-        Problem::unavailable(format!(
+    let has_key = head.uri.path().starts_with("/v1/commands/") && head.headers.contains_key(IDEMPOTENCY_KEY);
+    let lost = |cause: &str, was_sent: bool| {
+        let kind = if was_sent && !has_key { Failure::Other } else { Failure::Repeatable };
+        kind(Problem::unavailable(format!(
             "the leader at {leader} did not answer ({cause}); send the request again with the same Idempotency-Key"
-        ))
+        )))
     };
     let answer = tokio::select! {
-        answer = sent => answer.map_err(|error| {
-            let kind = if error.is_connect() { Failure::NotSent } else { Failure::Other };
-            kind(lost(&cause_of(&error)))
-        })?,
-        () = &mut replaced => return Err(Failure::Other(lost("it was replaced"))),
+        answer = sent => answer.map_err(|error| lost(&cause_of(&error), !error.is_connect()))?,
+        () = &mut replaced => return Err(lost("it was replaced", true)),
     };
     metrics::counter!("berth_forwarded_total").increment(1);
     let status = answer.status();
@@ -123,7 +125,7 @@ fn replaced(hub: &Hub, leader: &str) -> impl Future<Output = ()> + use<> {
 }
 
 impl From<Failure> for Problem {
-    fn from((Failure::NotSent(problem) | Failure::Other(problem)): Failure) -> Self {
+    fn from((Failure::Repeatable(problem) | Failure::Other(problem)): Failure) -> Self {
         problem
     }
 }

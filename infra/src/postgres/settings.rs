@@ -1,19 +1,11 @@
 //! A connection string, with TLS as libpq's `sslmode` and `sslrootcert` describe it.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use postgres::{Client, Config, config::SslMode};
-use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::{
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
-    },
-    crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
-};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::tls::{self, Authorities};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -59,19 +51,9 @@ impl PostgresSettings {
         }
         config.notice_callback(|notice| tracing::debug!(%notice));
 
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
-        let provider = ring::default_provider();
-        let verifier = Verifier {
-            roots: (roots.is_some() || mode.starts_with("verify")).then(|| load_roots(roots.as_deref())).transpose()?,
-            check_name: mode == "verify-full",
-            algorithms: provider.signature_verification_algorithms,
-        };
-        let tls = ClientConfig::builder_with_provider(Arc::new(provider))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_no_client_auth();
+        let verifies = roots.is_some() || mode.starts_with("verify");
+        let authorities = verifies.then(|| load_roots(roots.as_deref())).transpose()?;
+        let tls = tls::client_config(authorities, mode == "verify-full")?;
         Ok(Self { config, tls: MakeRustlsConnect::new(tls), schema: format!("berth_{cell}") })
     }
 
@@ -103,66 +85,13 @@ fn percent_decoded(text: &str) -> String {
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-fn load_roots(file: Option<&str>) -> Result<RootCertStore, String> {
-    let certificates = match file {
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(file) => CertificateDer::pem_file_iter(file)
-            .and_then(Iterator::collect)
-            .map_err(|error| format!("cannot read sslrootcert {file}: {error}"))?,
-    };
-    let mut roots = RootCertStore::empty();
-    match roots.add_parsable_certificates(certificates) {
-        (0, _) => Err(format!("there is no certificate in {}", file.unwrap_or("the system's store"))),
-        _ => Ok(roots),
-    }
-}
-
-/// Checks as much of the server's certificate as the mode asks for.
-#[derive(Debug)]
-struct Verifier {
-    roots: Option<RootCertStore>,
-    check_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let certificate = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
-            if self.check_name {
-                verify_server_name(&certificate, name)?;
-            }
+fn load_roots(file: Option<&str>) -> Result<Authorities, String> {
+    match file {
+        None | Some("system") => {
+            Authorities::of_system().map_err(|cause| format!("cannot use the system's store: {cause}"))
         }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        Some(file) => {
+            Authorities::read(file.as_ref()).map_err(|cause| format!("cannot read sslrootcert {file}: {cause}"))
+        }
     }
 }

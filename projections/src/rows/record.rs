@@ -31,6 +31,8 @@ rows! {
         /// A kind of row, like `job`.
         kind: String,
         id: String,
+        /// The job that it is a part of.
+        job: Option<String>,
         /// `added`, `removed` or `changed`.
         change: String,
         /// Empty unless it was changed.

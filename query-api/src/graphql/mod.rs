@@ -22,11 +22,17 @@ use self::scope::Scope;
 use crate::{
     Api, PATIENCE,
     gate::bearer,
-    problem::{Problem, json_response, read_body},
+    problem::{Problem, discard_body, json_response, read_body},
 };
 
 pub(crate) async fn answer(State(api): State<Api>, headers: HeaderMap, body: Body) -> Result<Response, Problem> {
-    let actor = api.gate.admit(bearer(&headers), Role::Read)?;
+    let actor = match api.gate.admit(bearer(&headers), Role::Read) {
+        Ok(actor) => actor,
+        Err(denied) => {
+            discard_body(body, &headers);
+            return Err(denied.into());
+        }
+    };
     let body = read_body(body, BODY_BYTES).await?;
     let mut request = api.work(move |_| limits::checked(parse_request(&body)?)).await?;
     let least = api.min_position(&headers).await?;
@@ -49,8 +55,11 @@ pub(crate) async fn answer(State(api): State<Api>, headers: HeaderMap, body: Bod
 
 fn parse_request(body: &[u8]) -> Result<Request, Problem> {
     let expected = r#"the body must be JSON like {"query": "…", "variables": {…}}"#;
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
-        .map_err(|error| Problem::invalid(format!("{expected}: {:.200}", error.to_string())))
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    if body.trim_ascii_start().starts_with(b"[") {
+        return Err(Problem::invalid(format!("{expected}, not a list")));
+    }
+    serde_json::from_slice(body).map_err(|error| Problem::invalid(format!("{expected}: {:.200}", error.to_string())))
 }
 
 /// `why` reads no rows, so it need not wait for a store that hangs.

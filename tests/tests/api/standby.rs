@@ -46,6 +46,17 @@ fn a_command_for_a_dead_leader_waits_for_the_takeover() {
 }
 
 #[test]
+fn a_command_with_a_key_outlasts_a_frozen_leader() {
+    let (sandbox, flags) = (Sandbox::new(), kafka_flags());
+    let flags = [&flags.each_ref().map(String::as_str)[..], &["--no-agent"]].concat();
+    let [mut leader, standby] = ["first", "second"].map(|data| Server::start_in(&sandbox, data, &flags));
+    leader.process.freeze();
+    let answer = standby.api.try_command("RunJob", &loading("web"), Some("key")).unwrap();
+    leader.process.thaw();
+    assert_eq!(answer.result()["version"], 0);
+}
+
+#[test]
 fn an_agent_leaves_a_frozen_leader_which_stands_by_when_it_thaws() {
     let (sandbox, flags) = (Sandbox::new(), kafka_flags());
     let token = sandbox.write("token", "the-token-of-both-servers");

@@ -38,7 +38,10 @@ fn the_list_has_every_life_of_a_job_and_filters_it() {
     assert_eq!(listed(&server, &["--command", "RunJob", "--last", "2"]), [other, second]);
     assert_eq!(listed(&server, &["--from", &other.to_string(), "--to", &purge.to_string()]), [other, purge]);
     assert_eq!(listed(&server, &["--actor", "admin", "--since", "1h", "--job", "web-2"]), [other]);
-    for nothing in [["--actor", "nobody"], ["--until", "1h"], ["--from", "999"]] {
+    assert_eq!(listed(&server, &["--job", "web-"]), [other]);
+    server.berth(&["audit", "list", "--job", "we"]).exits(1).says("web, web-2");
+    server.berth(&["status", "web", "--at", "1"]).exits(1).says("no job was named web at 1");
+    for nothing in [["--job", "none"], ["--actor", "nobody"], ["--until", "1h"], ["--from", "999"]] {
         assert_eq!(listed(&server, &nothing), [0; 0]);
     }
     server.berth(&["audit", "list", "--job", "web"]).ok().says("PurgeJob by admin").says("purged");
@@ -57,6 +60,14 @@ fn a_follower_gets_all_in_order_and_then_what_is_new() {
         let last = load_jobs(&server, 40);
         followers.iter_mut().for_each(|follower| has_followed(follower, last));
     }
+}
+
+#[test]
+fn a_diff_says_whose_an_allocation_is() {
+    let server = Server::start();
+    server.run_job(&berth_tests::service("web", "exec sleep 600"));
+    server.await_state("web", "active");
+    server.berth(&["audit", "diff", "0", "0s"]).ok().says(" of web was added");
 }
 
 #[test]

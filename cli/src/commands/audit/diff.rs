@@ -57,13 +57,14 @@ fn moment(text: &str) -> Result<Moment> {
     text.parse().map(Moment::Position).or_else(|_| time::parse(text).map(Moment::Time)).map_err(Error::usage)
 }
 
-fn print(Difference { kind, id, change, fields }: &Difference) {
+fn print(Difference { kind, id, job, change, fields }: &Difference) {
     let (tone, sign) = match change.as_str() {
         "added" => (Tone::Good, '+'),
         "removed" => (Tone::Bad, '-'),
         _ => (Tone::Warning, '~'),
     };
-    say!("{} {kind} {} was {change}", tone.paint(sign), Tone::Strong.paint(id));
+    let of_job = job.as_ref().map(|job| format!(" of {job}")).unwrap_or_default();
+    say!("{} {kind} {}{of_job} was {change}", tone.paint(sign), Tone::Strong.paint(id));
     for field in fields {
         say!("    {}: {} -> {}", field.path, Tone::Bad.paint(&field.before), Tone::Good.paint(&field.after));
     }

@@ -1,8 +1,8 @@
 //! `berth audit list`: the log as a story.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use berth_domain::{Position, Timestamp};
+use berth_domain::{Name, Position, Timestamp};
 use berth_projections::{History, RecordFilter, rows::RecordRow};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -11,11 +11,12 @@ use crate::{
     backend::LogArgs,
     client::Client,
     context::Context,
-    error::Result,
+    error::{Error, Result},
     output::{self, Tone, time},
 };
 
 const PAGE: usize = 500;
+const NAMES_SHOWN: usize = 8;
 const QUERY: &str = "
     query($job: String, $pool: String, $actor: String, $command: String, $text: String,
           $since: Time, $until: Time, $from: Long, $to: Long, $first: Int, $last: Int) {
@@ -26,7 +27,7 @@ const QUERY: &str = "
 /// Tell what happened, oldest first
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Only what concerns this job, in all of its lives
+    /// Only what concerns this job, in all of its lives; the start of a name will do
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
     /// Only what concerns this pool
@@ -74,6 +75,8 @@ trait Teller {
 
     fn last(&self, filter: &RecordFilter, count: usize) -> Result<VecDeque<RecordRow>>;
 
+    fn has_any(&self, filter: &RecordFilter) -> Result<bool>;
+
     /// Shows the records that pass as they come.
     fn tell_new(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result;
 }
@@ -88,6 +91,9 @@ pub(super) fn run(args: Args, log: &LogArgs, context: &Context) -> Result {
         let client = context.client()?;
         (client.query::<Head>("{ position }", json!({}))?.position, Box::new(client))
     };
+
+    // A follower may wait for a name that is yet to come.
+    let filter = if follow { filter } else { with_whole_names(&*teller, filter, head)? };
 
     let (mut records, mut shown) = (Vec::new(), 0);
     let mut show = |record| {
@@ -108,10 +114,39 @@ pub(super) fn run(args: Args, log: &LogArgs, context: &Context) -> Result {
     }
     if context.json {
         output::json(&Document { position: head, records });
-    } else if shown == 0 {
+    } else if shown == 0 && last != Some(0) {
         note!("none of the log's {head} records passes the filters");
     }
     Ok(())
+}
+
+/// Takes a job's or pool's name that the log has never known for the start of one that it has.
+fn with_whole_names(teller: &dyn Teller, mut filter: RecordFilter, head: Position) -> Result<RecordFilter> {
+    let all = up_to(&RecordFilter::default(), head);
+    let complete = |start: &str, exact: RecordFilter, names: fn(RecordRow) -> Vec<Name>| -> Result<String> {
+        let mut found = BTreeSet::new();
+        if !teller.has_any(&exact)? {
+            teller.tell(&RecordFilter { text: Some(start.to_owned()), ..all.clone() }, &mut |record| {
+                found.extend(names(record).iter().map(Name::to_string).filter(|name| name.starts_with(start)));
+            })?;
+        }
+        match found.iter().take(NAMES_SHOWN).map(String::as_str).collect::<Vec<_>>()[..] {
+            [] => Ok(start.to_owned()),
+            [name] => Ok(name.to_owned()),
+            ref some => {
+                let detail = format!("{} names begin with {start}, such as {}", found.len(), some.join(", "));
+                Err(Error::failed("ambiguous", detail))
+            }
+        }
+    };
+    if let Some(job) = &filter.job {
+        filter.job = Some(complete(job, RecordFilter { job: Some(job.clone()), ..all.clone() }, |record| record.jobs)?);
+    }
+    if let Some(pool) = &filter.pool {
+        filter.pool =
+            Some(complete(pool, RecordFilter { pool: Some(pool.clone()), ..all.clone() }, |record| record.pools)?);
+    }
+    Ok(filter)
 }
 
 fn print(record: &RecordRow) {
@@ -119,6 +154,7 @@ fn print(record: &RecordRow) {
     let (when, command) = (Tone::Faint.paint(time::local(record.time)), Tone::Strong.paint(command));
     let stories: String =
         record.events.iter().map(|event| format!("\n{:9}{}", "", event.story.replace('\n', "\n           "))).collect();
+    let stories = if stories.is_empty() { Tone::Faint.paint(" (only bookkeeping)").to_string() } else { stories };
     say!("{position:>7}  {when}  {command} by {actor}{stories}");
 }
 
@@ -127,6 +163,15 @@ fn up_to(filter: &RecordFilter, head: Position) -> RecordFilter {
 }
 
 impl Teller for History {
+    fn has_any(&self, filter: &RecordFilter) -> Result<bool> {
+        let mut found = false;
+        self.records(filter, &mut |_| {
+            found = true;
+            false
+        })?;
+        Ok(found)
+    }
+
     fn tell(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result {
         Ok(self.records(filter, &mut |record| {
             show(record);
@@ -159,6 +204,10 @@ struct Head {
 }
 
 impl Teller for Client {
+    fn has_any(&self, filter: &RecordFilter) -> Result<bool> {
+        Ok(!page(self, filter, "first", 1)?.is_empty())
+    }
+
     fn tell(&self, filter: &RecordFilter, show: &mut dyn FnMut(RecordRow)) -> Result {
         let mut rest = filter.clone();
         loop {

@@ -65,7 +65,7 @@ impl From<ViewError> for Error {
     fn from(error: ViewError) -> Self {
         match error {
             ViewError::Log(error) => error.into(),
-            ViewError::Future { .. } => Self::failed("not_found", error),
+            ViewError::Future { .. } => Self::failed("future_position", error),
             _ => Self::failed("unavailable", error),
         }
     }

@@ -36,7 +36,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result {
     if let Some(name) = &args.pool {
         let query = "query($name: String!, $at: Moment) { found: pool(name: $name, byPrefix: true, at: $at) { json } }";
         let pool: Option<Object<PoolDetail>> = client.find(query, json!({ "name": name, "at": args.at }))?;
-        let unknown = || Error::failed("not_found", format!("no pool is named {name}"));
+        let unknown = || match &args.at {
+            Some(at) => Error::failed("not_found", format!("no pool was named {name} at {at}")),
+            None => Error::failed("not_found", format!("no pool is named {name}")),
+        };
         let pool = pool.ok_or_else(unknown).map_err(suggest::among(&client, &["pools"], name))?.json;
         if context.json { output::json(&pool) } else { print_pool(&pool, now) }
     } else {

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     client::{Client, Object, decode},
     context::Context,
-    error::Result,
+    error::{Error, Result},
     job::lookup,
     output::{self, Stream, Tone, time},
     suggest,
@@ -40,8 +40,13 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, context: &Context) -> Result {
     let client = context.client()?;
     let (name, at) = (args.job.as_deref(), args.at.as_deref());
-    let suggest = suggest::job(&client, name.unwrap_or_default());
-    let mut document = lookup::status_document(&client, name, at).map_err(suggest)?;
+    let mut document = lookup::status_document(&client, name, at).map_err(|error| match (name, at) {
+        (Some(name), Some(at)) if error.code == "not_found" => Error::failed(
+            &error.code,
+            format!("no job was named {name} at {at}; `berth audit list --job {name}` shows its lives"),
+        ),
+        _ => suggest::job(&client, name.unwrap_or_default())(error),
+    })?;
     if context.json {
         document.truncate(document.trim_ascii_end().len());
         document.push(b'\n');
