@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::{context::Context, error::Result, suggest};
 
 /// Take a failure off the status page; it stays in the history
+///
+/// A job's earlier starts then no longer count against its start limit.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   berth dismiss nightly-backup")]

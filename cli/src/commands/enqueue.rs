@@ -13,7 +13,7 @@ use crate::{
         operation::{self, Queued},
         submit,
     },
-    output::Tone,
+    output::{Tone, plain},
 };
 
 #[derive(clap::Args)]
@@ -61,7 +61,8 @@ pub(crate) fn run(command: &str, args: Args, context: &Context) -> Result {
     let finished = operation::await_all(&client, context, queued, command == STOP)
         .inspect_err(|_| _ = outcome.as_ref().map_err(|refusal| refusal.report(false)))?;
     for done in &finished {
-        context.progress(format!("{}: {}", Tone::Strong.paint(&done.queued.job), Tone::state(done.state)));
+        let skipped = done.skipped.as_ref().map(|reason| format!(" ({})", plain(reason))).unwrap_or_default();
+        context.progress(format!("{}: {}{skipped}", Tone::Strong.paint(&done.queued.job), Tone::state(done.state)));
     }
     outcome.map(|()| submit::print_json(context, &finished))
 }

@@ -99,6 +99,7 @@ pub(crate) enum Command {
     Logs(logs::Args),
     Why(why::Args),
     Graph(graph::Args),
+    #[command(alias = "reset-failed")]
     Dismiss(dismiss::Args),
     Exec(exec::Args),
     History(history::Args),

@@ -88,6 +88,7 @@ impl Follower<'_> {
             let with_hint =
                 |error: Error| error.showing(format!("See `berth status {job}` and `berth logs --stderr {job}`."));
             match rollout.judge(status) {
+                Verdict::Failed(error) if error.code == operation::DEPENDENCY => return Err(error),
                 Verdict::Failed(error) => return Err(with_hint(error)),
                 Verdict::Superseded => return Err(with_hint(self.superseded(&rollout, status)?)),
                 Verdict::Pending => narrator.tell(self.client, self.context, status),

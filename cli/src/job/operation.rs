@@ -1,6 +1,6 @@
 //! Waiting for queued operations.
 
-use berth_domain::{IncarnationId, Name, OperationId, job::ActiveState};
+use berth_domain::{IncarnationId, Name, OperationId, job::ActiveState, protocol::EndKind};
 use berth_projections::rows::{JobRow, JobStatus};
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,9 @@ use crate::{
     context::Context,
     error::{Error, Result},
 };
+
+/// The code of an operation that failed because of another job.
+pub(super) const DEPENDENCY: &str = "dependency";
 
 /// The result of an `Enqueue…` command.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +28,9 @@ pub(crate) struct Done {
     pub(crate) queued: Queued,
     /// The job's, afterwards.
     pub(crate) state: ActiveState,
+    /// The condition that kept it from starting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) skipped: Option<String>,
 }
 
 pub(super) enum Progress {
@@ -47,7 +53,12 @@ pub(super) fn progress(job: &JobRow, operation: Option<OperationId>) -> Progress
             let verb = if result == "cancelled" { "was cancelled" } else { "failed" };
             let reason = finished.reason.as_deref().or(job.failure.as_deref()).unwrap_or(result);
             let detail = format!("the {kind} of {} {verb}: {reason}", job.name);
-            Progress::Failed(Error::failed(result, detail).with("job", job.name.as_str()))
+            let error = Error::failed(result, detail).with("job", job.name.as_str());
+            Progress::Failed(if result == DEPENDENCY {
+                error.showing(format!("`berth why {}` leads to the cause.", job.name))
+            } else {
+                error
+            })
         }
         _ => Progress::Over,
     }
@@ -62,15 +73,18 @@ pub(crate) fn await_all(client: &Client, context: &Context, operations: Vec<Queu
         let jobs = lookup::named(client, &names)?;
         waiting.retain_mut(|(queued, narrator)| {
             let status = jobs.iter().find(|status| status.job.incarnation == queued.incarnation);
-            let done = |state| Ok(Done { queued: queued.clone(), state });
+            let done = |state, skipped| Ok(Done { queued: queued.clone(), state, skipped });
             outcomes.push(match status.map(|status| (status, progress(&status.job, queued.operation))) {
                 Some((status, Progress::Queued | Progress::Running)) => {
                     narrator.tell(client, context, status);
                     return true;
                 }
-                Some((JobStatus { job, .. }, Progress::Over)) => done(job.state),
+                Some((JobStatus { job, .. }, Progress::Over)) => {
+                    let is_skipped = |kind| kind == EndKind::Skipped && job.state == ActiveState::Inactive && !stops;
+                    done(job.state, job.end.as_ref().filter(|end| is_skipped(end.kind)).map(|end| end.message.clone()))
+                }
                 Some((_, Progress::Failed(error))) => Err(error),
-                None if stops => done(ActiveState::Inactive),
+                None if stops => done(ActiveState::Inactive, None),
                 None => Err(purged(&queued.job)),
             });
             false

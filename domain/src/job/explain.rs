@@ -5,6 +5,7 @@ use crate::{
     AllocationId, Cell, DeploymentId, IncarnationId, Subject,
     lease::{self, JobLease},
     operation,
+    protocol::EndKind,
     spec::GroupSpec,
     why::Finding,
 };
@@ -15,16 +16,17 @@ const NAMED: usize = 5;
 pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
     let Some(job) = cell.jobs.get(id) else { return gone("job", id.to_string()) };
     let (name, state) = (&job.name, operation::shown_state(cell, job));
+    let queued = operation::explain_job(cell, id);
     let summary = match &job.end {
         _ if job.purged => format!("{name} was purged, and its allocations are stopping"),
         Some(end) if job.is_down() => format!("{name} is {state}: {}", end.message),
-        None if job.is_down() && !operation::has_work(cell, id) => {
+        None if job.is_down() && queued.is_none() => {
             format!("{name} is {state}: it is loaded, but has not been started")
         }
         _ => format!("{name} is {state}"),
     };
     let mut finding = Finding { name: name.to_string(), summary, ..Finding::default() };
-    if let Some(queued) = operation::explain_job(cell, id) {
+    if let Some(queued) = queued {
         finding.add(queued.summary, queued.remedy, queued.causes);
     }
     if job.should_run() {
@@ -50,8 +52,12 @@ pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
         job.deployments().last().filter(|it| matches!(it.status, DeploymentStatus::Running | DeploymentStatus::Failed));
     finding.causes.extend(deployment.filter(|_| job.is_up()).map(|deployment| Subject::Deployment(id, deployment.id)));
     if job.is_down() && !job.purged && !operation::has_work(cell, id) {
-        finding.remedy.get_or_insert_with(|| match job.state {
-            ActiveState::Failed => {
+        finding.remedy.get_or_insert_with(|| match (job.state, job.end.as_ref().map(|end| end.kind)) {
+            (_, Some(EndKind::StartLimit)) => {
+                format!("see `berth logs {name} --stderr`; a changed file or `berth dismiss {name}` lifts the limit")
+            }
+            (_, Some(EndKind::Skipped)) => format!("meet its condition, and then `berth start {name}`"),
+            (ActiveState::Failed, _) => {
                 format!("see `berth logs {name} --stderr`, mend the cause, and run or start it again")
             }
             _ => format!("start it with `berth start {name}`"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{DispatchJob, Job, JobCommand, JobEvent, JobRequest, NamedJob, RevertJob, ScaleJob, scheduler};
+use super::{Allocation, DispatchJob, Job, JobCommand, JobEvent, JobRequest, NamedJob, RevertJob, ScaleJob, scheduler};
 use crate::{
     Event, IncarnationId, Name, Refusal,
     cell::Step,
@@ -68,7 +68,8 @@ fn run_job(step: &mut Step, spec: Arc<JobSpec>, start: bool, check_version: Opti
     submit(step, spec, None, start)
 }
 
-/// Registers a job or a version of it. The same spec again changes nothing, but for starting what is stopped.
+/// Registers a job or a version of it. The same spec again changes nothing, but for starting what is stopped
+/// and restarting a unit that still runs an older version.
 pub(super) fn submit(
     step: &mut Step,
     spec: Arc<JobSpec>,
@@ -85,7 +86,9 @@ pub(super) fn submit(
             job.check_revision(&spec)?;
             let mut queued = step.cell.queue.job(job.incarnation).into_iter().flat_map(|queue| queue.operations());
             let stays_up = job.is_up() && !queued.any(|operation| operation.kind == OperationKind::Stop);
-            let is_same = spec == *job.spec();
+            // A unit runs on as it was when a version is only loaded.
+            let is_behind = |it: &Allocation| it.is_wanted() && it.placement.version < job.current().number;
+            let is_same = spec == *job.spec() && !(job.is_singleton() && job.allocations().any(is_behind));
             let is_done = stays_up || (job.finished && job.state == super::ActiveState::Inactive);
             let restart = job.is_up() && job.is_singleton() && !is_same && !spec.groups.is_empty();
             (job.incarnation, JobCommand::Revise { spec: spec.clone(), now }, start && !(is_same && is_done), restart)
@@ -93,6 +96,9 @@ pub(super) fn submit(
     };
     let operation = operation::define(step, incarnation, &spec, start, restart)?;
     let changed = run(step, incarnation, command);
+    if changed {
+        operation::reset_start_limit(step, incarnation);
+    }
     let version = step.cell.jobs[incarnation].current().number;
     Ok(
         json!({ "job": spec.name, "incarnation": incarnation, "version": version, "operation": operation, "changed": changed }),
@@ -154,8 +160,10 @@ pub(crate) fn reload(step: &mut Step, job: IncarnationId) -> Result<(), String> 
 
 /// Whether there is such a job.
 pub(crate) fn dismiss(step: &mut Step, name: &str) -> bool {
-    let job = step.cell.jobs.named(name).map(|job| job.incarnation);
-    job.inspect(|job| _ = run(step, *job, JobCommand::Dismiss)).is_some()
+    let Some(job) = step.cell.jobs.named(name).map(|job| job.incarnation) else { return false };
+    run(step, job, JobCommand::Dismiss);
+    operation::reset_start_limit(step, job);
+    true
 }
 
 /// A report of an allocation that is forgotten changes nothing.

@@ -59,6 +59,9 @@ pub enum QueueCommand {
         job: IncarnationId,
         failure: Option<String>,
     },
+    ResetStartLimit {
+        job: IncarnationId,
+    },
     /// The duty is no longer owed: it has been seen to, or with a `refusal` it cannot be.
     Discharge {
         job: IncarnationId,
@@ -91,6 +94,9 @@ impl OperationQueue {
             QueueCommand::BreakCycle { job, now } => Ok(self.break_cycle(self.known(job)?, now)),
             QueueCommand::Notice { job, state, end, now } => Ok(self.notice(self.known(job)?, state, end, now)),
             QueueCommand::NoticeReload { job, failure } => Ok(self.notice_reload(self.known(job)?, failure)),
+            QueueCommand::ResetStartLimit { job } => {
+                Ok(Vec::from_iter(self.known(job)?.starts.map(|_| QueueEvent::StartLimitReset { job })))
+            }
             QueueCommand::Discharge { job, duty, refusal } => {
                 self.known(job).map(|_| vec![QueueEvent::Discharged { job, duty, refusal }])
             }

@@ -80,6 +80,10 @@ pub enum QueueEvent {
     StartLimitHit {
         job: IncarnationId,
     },
+    /// The job's starts so far no longer count against its start limit.
+    StartLimitReset {
+        job: IncarnationId,
+    },
     /// The job's state changed in a way that [`Self::Began`] does not imply.
     Noticed {
         job: IncarnationId,
@@ -147,6 +151,7 @@ impl QueueEvent {
             | Self::Requeued { job, .. }
             | Self::Finished { job, .. }
             | Self::StartLimitHit { job }
+            | Self::StartLimitReset { job }
             | Self::Noticed { job, .. }
             | Self::ReloadEnded { job }
             | Self::Discharged { job, .. } => visit(*job),

@@ -44,6 +44,7 @@ impl OperationQueue {
                 }
             }
             QueueEvent::StartLimitHit { job } => self.change_state(job, ActiveState::Failed, None),
+            QueueEvent::StartLimitReset { job } => self.entry(job).starts = None,
             QueueEvent::Noticed { job, state, restart_due } => self.change_state(job, state, restart_due),
             QueueEvent::ReloadEnded { job } => self.entry(job).reloading = false,
             QueueEvent::BindingLost { cause, jobs } => {

@@ -2,9 +2,9 @@
 
 use super::{
     Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
-    event::listed,
+    event::listed, links::Link,
 };
-use crate::{Cell, IncarnationId, Subject, protocol::End, why::Finding};
+use crate::{Cell, IncarnationId, Subject, job::ActiveState, protocol::End, why::Finding};
 
 /// None if the queue has no part in the job's state.
 pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
@@ -100,15 +100,38 @@ impl OperationQueue {
         let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
         let (summary, cause) = match (kind, result) {
             (OperationKind::Stop, OperationResult::Done) => {
-                (format!("{name} was stopped, as {asked}"), origin.job().or(pulled_by.as_ref()))
+                let tie = pulled_by.as_ref().and_then(|puller| self.tie(job, puller)).unwrap_or_default();
+                (format!("{name} was stopped, as {asked}{tie}"), origin.job().or(pulled_by.as_ref()))
             }
             (_, OperationResult::Cancelled) => (format!("the {kind} of {name}, {asked}, ended early{reason}"), None),
             _ => (format!("the {kind} of {name}, {asked}, failed{reason}"), cause.as_ref()),
         };
         let causes = cause.and_then(|cause| self.job(cause.incarnation)).map(|cause| Subject::Job(cause.incarnation));
-        let remedy =
-            (job.is_down() && job.taken_down_by.is_none()).then(|| format!("start it with `berth start {name}`"));
+        let remedy = match (result, cause) {
+            _ if job.taken_down_by.is_some() => None,
+            // The job knows best what to do about its own failure.
+            (OperationResult::Failed, _) if job.state == ActiveState::Failed => None,
+            (OperationResult::Dependency, Some(cause)) => {
+                Some(format!("see to {cause}, and then `berth start {name}`"))
+            }
+            _ => Some(format!("start it with `berth start {name}`")),
+        };
         Finding { causes: causes.into_iter().collect(), ..finding(job, summary, remedy) }
+    }
+
+    /// A clause on the dependency over which the puller's operation stopped the job.
+    fn tie(&self, job: &JobQueue, puller: &JobRef) -> Option<&'static str> {
+        let ties = [
+            (Link::Conflicts, ", which it conflicts with"),
+            (Link::ConflictedBy, ", which conflicts with it"),
+            (Link::BindsTo, ", which it is bound to"),
+            (Link::Requires, ", which it requires"),
+            (Link::Requisite, ", which it requires"),
+            (Link::PartOf, ", which it is part of"),
+        ];
+        let tie = ties.into_iter().find(|(link, _)| self.links.has(&job.name, *link, &puller.name));
+        let is_isolated = || self.job(puller.incarnation).is_some_and(|it| it.says(|rules| rules.allow_isolate));
+        tie.map(|(_, clause)| clause).or_else(|| is_isolated().then_some(", which was isolated"))
     }
 }
 

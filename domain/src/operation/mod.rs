@@ -29,7 +29,7 @@ pub use model::{Finished, JobRef, Operation, OperationKind, OperationResult, Ope
 pub use queue::{JobQueue, OperationQueue};
 pub use recovery::Duty;
 pub use request::{OperationRequest, Verb};
-pub(crate) use step::{define, forget, react, relocate, request};
+pub(crate) use step::{define, forget, react, relocate, request, reset_start_limit};
 pub(crate) use worklist::{QueueScratch, QueueTopic, resume, settle};
 
 use crate::{

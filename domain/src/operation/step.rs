@@ -84,6 +84,13 @@ pub(crate) fn relocate(step: &mut Step, job: IncarnationId) {
     }
 }
 
+/// Someone has seen to the job, so its earlier starts no longer count against its start limit.
+pub(crate) fn reset_start_limit(step: &mut Step, job: IncarnationId) {
+    if step.cell.queue.job(job).is_some_and(|job| job.starts.is_some()) {
+        run(step, QueueCommand::ResetStartLimit { job }).expect("the job is known");
+    }
+}
+
 pub(crate) fn react(step: &mut Step, event: &Event) {
     let Event::Job(job, event) = event else { return };
     let command = match event {
@@ -109,6 +116,10 @@ fn find(step: &Step, name: &Name) -> Result<(IncarnationId, Name), Refusal> {
     let queue = &step.cell.queue;
     match queue.named(name).or_else(|| queue.named(name.strip_suffix(".service")?)) {
         Some(job) => Ok((job.incarnation, job.name.clone())),
+        None if name.contains('@') => Err(Refusal::not_found(format!(
+            "no job is named {name}; an instance of a template is loaded by its own name, as `berth load DIR/{}.service`",
+            name.trim_end_matches(".service")
+        ))),
         None => Err(Refusal::not_found(format!("no job is named {name}"))),
     }
 }

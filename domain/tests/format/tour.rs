@@ -142,6 +142,7 @@ fn units(rig: &mut Rig) {
     rig.enqueue(Verb::TryRestart, "db", JobMode::Append).expect("it is skipped");
     rig.open("app", Gate::Stop);
     rig.start("app");
+    send(rig, Command::Dismiss("db".into()));
 }
 
 fn deployments(rig: &mut Rig) {

@@ -1,7 +1,7 @@
 //! Automatic restarts and `BindsTo=`, with the failures that systemd's users have reported.
 
 use berth_domain::{
-    Span,
+    Command, Span,
     operation::Verb,
     protocol::{End, EndKind},
     spec::{
@@ -179,6 +179,27 @@ fn on_failure_fires_only_when_restarts_are_given_up() {
     assert_eq!(rig.arrivals("alert", Gate::Start), 1);
     rig.start("web");
     assert_eq!(rig.state("web"), "active");
+}
+
+#[test]
+fn a_dismissal_or_a_changed_file_lifts_the_start_limit() {
+    for is_changed in [false, true] {
+        let (mut rig, mut spec) = (Rig::new(), restarting("web", &[]));
+        spec.supervision.start_limit = Some(StartLimit { burst: 1, interval: Span::hours(1) });
+        rig.run(spec.clone());
+        rig.end("web", exited(1));
+        rig.advance(LONG);
+        rig.run(spec.clone());
+        assert_eq!(rig.state("web"), "failed");
+        assert!(rig.why("web").contains("start limit"));
+        if is_changed {
+            spec.priority += 1;
+        } else {
+            rig.send(Command::Dismiss("web".into())).expect("web is there");
+        }
+        rig.run(spec);
+        assert_eq!((rig.state("web"), rig.arrivals("web", Gate::Start)), ("active", 2));
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use berth_domain::{
     Span,
     spec::{
-        DependencyKind::{After, BindsTo, Requires},
+        DependencyKind::{After, BindsTo, Conflicts, Requires},
         JobMode,
     },
 };
@@ -40,6 +40,7 @@ fn a_failed_start_leads_to_the_first_failure() {
     let mut rig = starting_chain();
     rig.end("db", exited(3));
     assert_tells(&rig.why("web"), &["it needs api", "it needs db", "exited with status 3"]);
+    assert!(!rig.why("web").contains("has not been started"));
 }
 
 #[test]
@@ -70,4 +71,13 @@ fn a_refused_restart_is_the_first_cause_for_all_that_stay_down() {
     for job in ["first", "second", "third"] {
         assert_tells(&rig.why(job), &["its automatic restart was refused", "destructive", "would cancel its stop"]);
     }
+}
+
+#[test]
+fn a_stop_names_the_dependency_that_brought_it() {
+    let mut rig = Rig::new();
+    rig.run(unit("old", &[]));
+    rig.run(unit("web", &[(Requires, "old")]));
+    rig.run(unit("new", &[(Conflicts, "old")]));
+    assert_tells(&rig.why("web"), &["through old, which it requires", "through new, which conflicts with it"]);
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use berth_domain::{
     Cell,
-    job::Job,
+    job::{ActiveState, Job},
     lease::{Failure, FailureKind, PoolStatus},
     node::Node,
 };
@@ -27,7 +27,11 @@ pub fn problems(cell: &Cell) -> Vec<ProblemRow> {
 }
 
 fn of_job(job: &Job) -> impl Iterator<Item = ProblemRow> {
-    let failed = job.failure.clone().map(|failure| dismissible(problem("job", &job.name, "failed", failure)));
+    // A unit is one process, so a bare failure would read as if it were still down for that reason.
+    let is_past = job.spec().supervision.singleton && job.state != ActiveState::Failed;
+    let since = if is_past { format!("; it is {} now", job.state) } else { String::new() };
+    let reason = job.failure.as_ref().map(|failure| format!("{failure}{since}"));
+    let failed = reason.map(|reason| dismissible(problem("job", &job.name, "failed", reason)));
     let blocked =
         job.summary().into_iter().filter_map(|group| Some(format!("group {}: {}", group.name, group.blocked?)));
     let blocked = blocked.reduce(|all, next| format!("{all}\n{next}"));

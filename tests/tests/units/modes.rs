@@ -96,3 +96,51 @@ fn isolating_a_target_stops_all_that_it_does_not_pull_in() {
     server.await_state("web", "inactive");
     server.await_state("shell", "active");
 }
+
+#[test]
+fn a_start_that_cannot_happen_says_what_is_missing() {
+    let server = Server::start();
+    server.berth(&["load", &unit(&server, "guarded", "ConditionPathExists=/no/such/path", SLEEP)]).ok();
+    server.berth(&["start", "guarded"]).ok().says("/no/such/path");
+    server.berth(&["run", &unit(&server, "web", "Requires=web.socket", SLEEP)]).exits(1).says("runs no socket units");
+    server.berth(&["start", "worker@3"]).exits(1).says("berth load DIR/worker@3.service");
+}
+
+#[test]
+fn the_status_page_tells_that_a_failed_unit_has_come_back() {
+    let server = Server::start();
+    let once = format!("ExecStartPre=/bin/test -e {}\n{SLEEP}", server.path("mended"));
+    server.berth(&["run", &unit(&server, "web", "", &once)]).exits(1);
+    server.write("mended", "");
+    server.berth(&["start", "web"]).ok();
+    server.berth(&["status"]).ok().says("exited with status 1; it is active now");
+}
+
+#[test]
+fn changed_units_are_restarted_by_run_but_not_by_load() {
+    let server = Server::start();
+    let write = |seconds: u32| {
+        let start = format!("ExecStart=/bin/sleep {seconds}");
+        unit(&server, "db", "", &start);
+        unit(&server, "web", "Requires=db.service\nAfter=db.service", &start);
+    };
+    let both = || ["db", "web"].map(|job| main_pid(&server, job));
+    write(600);
+    server.berth(&["run", "units"]).ok();
+    for (seconds, is_loaded_first) in [(601, false), (602, true)] {
+        let before = both();
+        write(seconds);
+        if is_loaded_first {
+            server.berth(&["load", "units"]).ok();
+            assert_eq!(both(), before);
+        }
+        server.berth(&["run", "units"]).ok();
+        let after = both();
+        for pid in after {
+            let command = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).expect("it runs");
+            assert_eq!(command, format!("/bin/sleep\0{seconds}\0"));
+        }
+        server.berth(&["run", "units"]).ok();
+        assert_eq!(both(), after);
+    }
+}

@@ -15,6 +15,9 @@ use crate::{
 /// A node that cannot be carried out, and the job that it lacks.
 type Unmet<'a> = (usize, &'a Name);
 
+/// systemd's kinds of unit that no file can be loaded for.
+const FOREIGN_UNITS: &[&str] = &["automount", "device", "mount", "path", "scope", "slice", "socket", "swap", "timer"];
+
 impl<'a> Transaction<'a> {
     pub(in crate::operation) fn build(
         queue: &'a OperationQueue,
@@ -83,7 +86,14 @@ impl<'a> Transaction<'a> {
         if self.queue.named(lacking).is_some() {
             Refusal::conflict("pinned", format!("{job} needs {lacking}, which was stopped on purpose"))
         } else {
-            let detail = format!("{job} needs {lacking}, which is not loaded; load it first");
+            let detail = match lacking.rsplit_once('.').filter(|(_, suffix)| FOREIGN_UNITS.contains(suffix)) {
+                Some((_, kind)) => {
+                    format!(
+                        "{job} needs {lacking}, but berth runs no {kind} units; take that dependency out of its file"
+                    )
+                }
+                None => format!("{job} needs {lacking}, which is not loaded; load it first"),
+            };
             Refusal::conflict("missing_dependency", detail)
         }
     }
