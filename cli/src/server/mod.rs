@@ -2,6 +2,7 @@
 
 pub(crate) mod identity;
 mod listener;
+mod memory;
 pub(crate) mod node;
 pub(crate) mod process;
 mod routes;
@@ -138,6 +139,7 @@ pub(crate) fn start(args: Args, context: &Context, task_env: Variables) -> Resul
             return Err(fault);
         }
     };
+    runtime.spawn(memory::release_in_lulls(parts.views.clone()));
     identity::publish_address(&data, &url);
     parts.started.store(true, Ordering::Relaxed);
     Ok(Running { listening, url, token, parts, serving, runtime, _lock: lock })

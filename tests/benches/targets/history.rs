@@ -10,7 +10,7 @@ use std::{
 use berth_command_api::writer::Replica;
 use berth_domain::{
     Command, Position, Span,
-    lease::{Acquire, LeaseRequest},
+    lease::{Acquire, LeaseRequest, Release},
     log::{Cursor, EventLog, Moment, SnapshotStore},
     spec::{JobSpec, PoolSpec},
 };
@@ -75,7 +75,7 @@ fn cell() -> Logged {
     cell
 }
 
-/// Batch jobs are run and purged, and leases are taken and expire.
+/// Batch jobs are run and purged, and leases are taken and released.
 fn live_until(cell: &mut Logged, position: Position) {
     let spec = fleet::spec("batch", 1);
     let acquire = Acquire { pool: Some("pool".into()), ..Acquire::default() };
@@ -83,17 +83,19 @@ fn live_until(cell: &mut Logged, position: Position) {
         let first = cell.writer.cell().position();
         let names: Vec<_> = (0..JOBS_AT_ONCE).map(|job| format!("job-{first}-{job}")).collect();
         cell.commit(names.iter().map(|name| fleet::run(name, &spec)));
-        cell.commit((0..10).map(|_| Command::Lease(LeaseRequest::Acquire(Box::new(acquire.clone())))));
+        let granted = cell.commit((0..10).map(|_| Command::Lease(LeaseRequest::Acquire(Box::new(acquire.clone())))));
+        let leases = granted.iter().map(|answer| answer.result["lease"].as_str().unwrap().parse().unwrap());
+        cell.commit(leases.map(|lease| Command::Lease(LeaseRequest::Release(Release { lease, failed: false }))));
         cell.obey();
         cell.commit(names.iter().map(|name| fleet::purge(name)));
         cell.obey();
-        cell.pass(Span::minutes(1));
+        cell.pass(Span::minutes(10));
     }
 }
 
 /// One job is registered and placed, in a commit of its own.
 fn command_cost(cell: &mut Logged, spec: &JobSpec) -> f64 {
-    let (cost, ()) = cpu_microseconds(|| cell.commit([fleet::run("probe", spec)]));
+    let (cost, _) = cpu_microseconds(|| cell.commit([fleet::run("probe", spec)]));
     cell.commit([fleet::purge("probe")]);
     cell.obey();
     cost

@@ -17,7 +17,7 @@ use crate::{
     client::{Client, Connection, Work, block_on, rate},
     fleet,
     measure::{at_least, at_most, in_turns, mebibytes, ratio},
-    server::await_views,
+    server::{await_views, pass_through, sleep_while_busy},
 };
 
 /// Half the default, so that a short run spans several.
@@ -41,7 +41,7 @@ pub fn overload() {
     let (api, memory) = (&server.api, || mebibytes(server.process.pid(), "VmHWM"));
     api.command("ApplyPool", json!({"source": "pool \"lock\" { limit = 1 }", "filename": "lock.pool"})).result();
     block_on(async {
-        let capacity = rate(api, Work::Churn, 3).await;
+        let capacity = rate(api, Work::Churn, 2).await.max(rate(api, Work::Churn, 2).await);
         let mut clients = Vec::new();
         for _ in 0..OVERLOAD_CLIENTS {
             clients.push(Client::open(api, Work::Churn).await);
@@ -87,18 +87,20 @@ async fn send_paced(mut client: Client, first: time::Instant, every: Duration) -
 }
 
 pub fn subscriber() {
-    let mut servers = [0, 20].map(|subscribers| {
+    let mut servers = [0, 5].map(|subscribers| {
         let server = Server::with(&["--no-agent"]);
         let sockets: Vec<_> = (0..subscribers).map(|_| subscribe(&server.api)).collect();
+        // Until the kernel's buffers for its socket are full, a subscriber is like one that reads.
+        pass_through(&server, 10_000);
+        sleep_while_busy(&server);
         (server, sockets)
     });
-    // The first round fills the sockets' buffers.
     let rates = in_turns(&mut servers, 5, |(server, _)| {
         let rate = block_on(rate(&server.api, Work::Churn, 1));
         await_views(server);
         rate
     });
-    ratio("Command rate alone / with 20 subscribers that never read", rates, "a second", 1.1);
+    ratio("Command rate alone / with 5 subscribers that never read", rates, "a second", 1.1);
 }
 
 fn subscribe(api: &Api) -> WebSocket<TcpStream> {

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use berth_command_api::writer::{Replica, Request, Surroundings, Writer};
+use berth_command_api::writer::{Answer, Replica, Request, Surroundings, Writer};
 use berth_domain::{
     Actor, Command, Name, Refusal, Span, Timestamp,
     protocol::{Orders, OrdersMark},
@@ -51,7 +51,7 @@ impl Logged {
     }
 
     /// Returns when the commands, and all that the server owes for them, are durable.
-    pub fn commit(&mut self, commands: impl IntoIterator<Item = Command>) {
+    pub fn commit(&mut self, commands: impl IntoIterator<Item = Command>) -> Vec<Answer> {
         let mut answers = Vec::new();
         for command in commands {
             let (reply, answer) = oneshot::channel();
@@ -62,7 +62,7 @@ impl Logged {
         while !self.requests.is_empty() || self.writer.next_turn().is_some_and(|due| due <= now) {
             self.writer.turn(&mut self.requests).unwrap();
         }
-        answers.into_iter().for_each(|mut answer| drop(answer.try_recv().unwrap().unwrap()));
+        answers.into_iter().map(|mut answer| answer.try_recv().unwrap().unwrap()).collect()
     }
 
     /// Each node takes its orders, and reports that it has carried them out.

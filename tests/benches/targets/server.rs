@@ -42,7 +42,7 @@ pub fn churn() {
 }
 
 /// Registers and purges the jobs, and waits for the views. Gives the count of commands.
-fn pass_through(server: &Server, jobs: u64) -> u64 {
+pub fn pass_through(server: &Server, jobs: u64) -> u64 {
     let commands = block_on(drive(&server.api, Work::Churn, move |done| done * (CONNECTIONS as u64) < 2 * jobs));
     await_views(server);
     commands
@@ -50,4 +50,12 @@ fn pass_through(server: &Server, jobs: u64) -> u64 {
 
 pub fn await_views(server: &Server) {
     while server.api.get("/v1/status?job=none").status == 503 {}
+}
+
+pub fn sleep_while_busy(server: &Server) {
+    let mut before = 0.0;
+    while cpu_seconds_of(server.process.pid()) - before > 0.01 {
+        before = cpu_seconds_of(server.process.pid());
+        thread::sleep(Duration::from_millis(500));
+    }
 }
