@@ -65,8 +65,13 @@ impl Logged {
         answers.into_iter().map(|mut answer| answer.try_recv().unwrap().unwrap()).collect()
     }
 
-    /// Each node takes its orders, and reports that it has carried them out.
+    /// The nodes take their orders, and report that they have carried them out, until none has any.
     pub fn obey(&mut self) {
+        while self.obey_once() {}
+    }
+
+    /// Whether a node had orders.
+    fn obey_once(&mut self) -> bool {
         for node in self.nodes.iter_mut().filter(|node| node.asked.is_none()) {
             let (reply, asked) = oneshot::channel();
             self.requests.push_back(Request::Orders {
@@ -77,14 +82,15 @@ impl Logged {
             node.asked = Some(asked);
         }
         self.commit([]);
-        let mut reports = Vec::new();
+        let (mut reports, mut had_orders) = (Vec::new(), false);
         for node in &mut self.nodes {
             let Some(Ok(orders)) = node.asked.as_mut().map(oneshot::Receiver::try_recv) else { continue };
             let orders = orders.unwrap();
-            (node.seen, node.asked) = (Some(orders.mark), None);
+            (node.seen, node.asked, had_orders) = (Some(orders.mark), None, true);
             reports.extend(fleet::reports(&node.name, &orders.assignments));
         }
         self.commit(reports);
+        had_orders
     }
 
     pub fn pass(&mut self, span: Span) {
