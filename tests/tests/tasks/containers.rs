@@ -70,7 +70,7 @@ fn a_container_is_adopted_entered_replaced_and_stopped() {
 fn a_stop_while_a_container_is_being_made_leaves_none() {
     let (server, engine) = start();
     let file = server
-        .write("web.nomad", &contained(&job_file("web", "exec sleep 600", ["", "", "kill_timeout = \"10ms\""]), ""));
+        .write("web.nomad", contained(&job_file("web", "exec sleep 600", ["", "", "kill_timeout = \"10ms\""]), ""));
 
     for pause in ["0", "0.02", "0.05", "0.1", "0.2"] {
         server.shell(&format!("berth run --detach {file} && sleep {pause} && berth stop web")).ok();
