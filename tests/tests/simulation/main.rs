@@ -20,7 +20,7 @@ use world::World;
 #[test]
 fn invariants_hold_under_faults_and_all_work_finishes_after_them() {
     let (mut runs, mut records) = (0, 0);
-    for seed in support::seeds(0..100) {
+    for seed in support::seeds(0..300) {
         (runs, records) = (runs + 1, records + World::new(seed).run().position);
     }
     println!("{runs} seeds wrote {records} records");
