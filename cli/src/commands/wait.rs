@@ -1,7 +1,11 @@
 //! `berth wait`.
 
 use std::{
-    sync::mpsc::{self, Sender},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, Receiver, Sender},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -23,6 +27,7 @@ use crate::{
 const BLOCK: Span = Span::seconds(10);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
+const CANCEL_PAUSE: Duration = Duration::from_millis(50);
 
 /// Wait until a job or a holder has finished, and let the server know, so that it can find deadlocks
 #[derive(clap::Args)]
@@ -68,10 +73,13 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     // The first answer comes at once, so that even a timeout of 0 gets one.
     let began = Instant::now();
     let first = declare(&client, &wait, None);
-    follow(first, client.with_timeouts(BLOCK.duration() * 2, LONGEST_OUTAGE), wait.clone(), sender);
+    let given_up = Arc::new(AtomicBool::new(false));
+    follow(first, client.with_timeouts(BLOCK.duration() * 2, LONGEST_OUTAGE), wait.clone(), sender, given_up.clone());
     let patience = args.timeout.map_or(Duration::MAX, |timeout| timeout.duration().saturating_sub(began.elapsed()));
-    let cancel =
-        || client.with_timeouts(CANCEL_PATIENCE, Duration::ZERO).command::<serde_json::Value>("CancelWait", &wait);
+    let cancel = || {
+        given_up.store(true, Relaxed);
+        cancel(&client, &wait, &news);
+    };
     match news.recv_timeout(patience) {
         Ok(News::Over(Ok(answer))) if answer.failed => {
             Err(Error::failed("failed", answer.detail).with("finished", true))
@@ -90,11 +98,11 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
         Ok(News::Over(Err(error))) => Err(error),
         // A wait that cannot be cancelled expires.
         Ok(News::Interrupted(interrupt)) => {
-            let _ = cancel();
+            cancel();
             Err(interrupt.error(&format!("{} had not finished", args.name), context.json))
         }
         Err(_) => {
-            let _ = cancel();
+            cancel();
             Err(Error::failed(
                 "timed_out",
                 format!("{} has not finished within {}", args.name, args.timeout.unwrap_or_default()),
@@ -103,12 +111,25 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     }
 }
 
+/// A declaration that is on its way may arrive after a cancellation, so the last comes once [`follow`] has ended.
+fn cancel(client: &Client, wait: &CancelWait, news: &Receiver<News>) {
+    let (client, deadline) = (client.with_timeouts(CANCEL_PATIENCE, Duration::ZERO), Instant::now() + CANCEL_PATIENCE);
+    let mut has_ended = false;
+    loop {
+        let _ = client.command::<serde_json::Value>("CancelWait", wait);
+        if has_ended || Instant::now() >= deadline {
+            return;
+        }
+        has_ended = matches!(news.recv_timeout(CANCEL_PAUSE), Ok(News::Over(_)));
+    }
+}
+
 /// Sends the news once the wait is over, from another thread if it is not yet.
-fn follow(mut answer: Result<Answer>, client: Client, wait: CancelWait, news: Sender<News>) {
+fn follow(mut answer: Result<Answer>, client: Client, wait: CancelWait, news: Sender<News>, given_up: Arc<AtomicBool>) {
     let Ok(Answer { finished: false, detail, .. }) = &answer else { return drop(news.send(News::Over(answer))) };
     note!("berth: waiting: {detail}");
     thread::spawn(move || {
-        while answer.as_ref().is_ok_and(|answer| !answer.finished) {
+        while answer.as_ref().is_ok_and(|answer| !answer.finished) && !given_up.load(Relaxed) {
             answer = declare(&client, &wait, Some(BLOCK));
         }
         let _ = news.send(News::Over(answer));
