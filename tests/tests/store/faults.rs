@@ -111,6 +111,8 @@ fn nothing_is_lost_and_service_returns_whatever_fails() {
     assert!(matches!(refused.status, 404 | 503), "{}", refused.text);
     services.run(&["start", "kafka"]);
     load.await_progress("all brokers were killed");
+    // The clients need only one server, and the other may still be pausing between attempts.
+    until("both servers are back", || servers.iter().all(|server| server.api.get("/readyz").status == 200));
 
     let mut on_the_views = servers[0].spawn(&follow);
     on_the_views.await_line("ReleaseLease");
