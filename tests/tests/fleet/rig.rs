@@ -7,6 +7,8 @@ use serde_json::Value;
 
 pub const NODES: [&str; 3] = ["one", "two", "three"];
 const SERVER_ADDRESS: &str = "10.0.0.1";
+/// Left alone, a bridge takes the lowest address of its ports, so a new cable would cut off those who know the old one.
+const SERVER_MAC: &str = "02:00:00:00:00:01";
 
 /// Each copy answers with its release and its node. The release `broken` listens, but fails its check.
 const WEB: &str = r#"
@@ -80,8 +82,8 @@ pub fn with_fleet(server_flags: &[&str], test: impl FnOnce(&Fleet) + Send) {
     in_own_network(|| {
         let sandbox = Sandbox::new();
         sandbox.write("web.nomad", WEB);
-        let switch = format!("ip link add switch type bridge && ip address add {SERVER_ADDRESS}/24 dev switch");
-        sandbox.shell(&format!("{switch} && ip link set switch up")).ok();
+        sandbox.shell(&format!("ip link add switch address {SERVER_MAC} type bridge")).ok();
+        sandbox.shell(&format!("ip address add {SERVER_ADDRESS}/24 dev switch && ip link set switch up")).ok();
         let listen = format!("{SERVER_ADDRESS}:7420");
         let flags = [&["--no-agent", "--listen", &listen, "--plain-http"], server_flags].concat();
         let server = Server::start_in(&sandbox, "data", &flags);
