@@ -25,6 +25,7 @@ mod subject;
 mod time;
 mod upcast;
 pub mod why;
+mod wording;
 
 pub use actor::{Actor, Role};
 pub use cell::{Cell, Idempotency, Input, Outcome, Owed};

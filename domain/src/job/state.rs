@@ -25,6 +25,16 @@ words! {
     }
 }
 
+impl ActiveState {
+    pub(crate) fn is_up(self) -> bool {
+        matches!(self, Self::Activating | Self::Active)
+    }
+
+    pub(crate) fn is_down(self) -> bool {
+        matches!(self, Self::Inactive | Self::Failed)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Job {
@@ -175,7 +185,7 @@ impl Job {
     }
 
     pub fn is_down(&self) -> bool {
-        matches!(self.state, ActiveState::Inactive | ActiveState::Failed)
+        self.state.is_down()
     }
 
     /// False if it has only been loaded.
@@ -184,7 +194,7 @@ impl Job {
     }
 
     pub(super) fn is_up(&self) -> bool {
-        !self.purged && matches!(self.state, ActiveState::Activating | ActiveState::Active)
+        !self.purged && self.state.is_up()
     }
 
     /// Whether its groups are to have allocations.

@@ -7,10 +7,15 @@ use super::{
     allocator::{Draft, is_up},
     fit::is_within_reach,
     state::{Holder, Lease, Pool, Pools, Rank, Resource, Scope},
-    story::{counted, labelled, listed},
+    story::labelled,
     waits::Party,
 };
-use crate::{Cell, LeaseId, Name, Subject, spec::LeaseAsk, why::Finding};
+use crate::{
+    Cell, LeaseId, Name, Subject,
+    spec::LeaseAsk,
+    why::Finding,
+    wording::{counted, listed},
+};
 
 /// Of a pool's holders or resources, `why` follows this many.
 const MOST_CAUSES: usize = 100;
@@ -80,7 +85,7 @@ fn of_holder(cell: &Cell, holder: &Holder) -> Finding {
         causes.extend(holder.last.filter(|id| pools.leases.contains_key(id)).map(Subject::Lease));
     }
     for lease in pools.live_leases(holder).take(MOST_CAUSES) {
-        let named = listed(lease.pools(), lease.pools().count());
+        let named = listed(lease.pools());
         match (lease.state, lease.granted) {
             (LeaseState::Held, Some(grant)) => clauses.push(format!("holds {named} since {}", grant.at)),
             (LeaseState::Revoking, _) => clauses.push(format!("is losing {named}")),
@@ -96,7 +101,7 @@ fn of_holder(cell: &Cell, holder: &Holder) -> Finding {
             _ => Subject::Holder(target.clone()),
         });
     }
-    let doing = if clauses.is_empty() { "holds nothing".to_owned() } else { listed(clauses.iter(), clauses.len()) };
+    let doing = if clauses.is_empty() { "holds nothing".to_owned() } else { listed(&clauses) };
     let summary = match (&holder.deadlocked, &holder.evicted) {
         (Some(chain), _) => format!("{name} {doing}. It is in a deadlock: {chain}"),
         (_, Some(chain)) if !holder.has_finished() => {
@@ -189,8 +194,7 @@ fn find_obstacle(cell: &Cell, lease: &Lease, most_causes: usize) -> Obstacle {
     let pools = &cell.pools;
     if lease.held_back {
         let awaited: Vec<_> = pools.holders[&lease.terms.holder].open_waits().collect();
-        let text =
-            format!("it was evicted, and is held back until {} has finished", listed(awaited.iter(), awaited.len()));
+        let text = format!("it was evicted, and is held back until {} has finished", listed(&awaited));
         return Obstacle { text, causes: vec![holder_of(lease)] };
     }
     let Err(ask) = Draft::new(cell).serve(lease) else {
@@ -237,7 +241,7 @@ fn shortage(cell: &Cell, pool: &Pool, ask: &LeaseAsk) -> String {
     let relevant = members.filter(|unit| if is_fixed { unit.matches(&ask.labels) } else { unit.lease.is_none() });
     let told: Vec<_> =
         relevant.take(MOST_CAUSES).map(|unit| format!("{} {}", unit.id, condition(cell, unit))).collect();
-    let (is_empty, told) = (told.is_empty(), listed(told.iter(), told.len()));
+    let (is_empty, told) = (told.is_empty(), listed(&told));
     let is_full = |scope| pool.stock.count(scope).taken + ask.count > pool.limit(scope);
     if is_fixed && is_empty {
         format!("pool {name} has no resource{} left; `berth pool apply` brings its inventory back", labelled(ask))

@@ -7,11 +7,12 @@ use super::{
     allocator::is_up,
     jobs::may_host,
     state::{Lease, Pool, Pools, Resource, Scope},
-    story::{counted, labelled},
+    story::labelled,
 };
 use crate::{
     Cell, Name,
     spec::{LeaseAsk, Variables},
+    wording::counted,
 };
 
 /// The slots that do not count as available.

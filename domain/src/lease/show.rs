@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use super::{
     HolderState, HolderStatus, LeaseState, LeaseStatus, PoolStatus, ResourceStatus, WaitTimes, environment, explain,
     state::{Lease, Pool, Pools, Scope},
-    story::counted,
 };
-use crate::{Actor, Cell, LeaseId, Name, Refusal, Subject};
+use crate::{Actor, Cell, LeaseId, Name, Refusal, Subject, wording::counted};
 
 /// The writer tells a place only this near to either end of the line, so that no renewal costs the line's length.
 const PLACE_REACH: usize = 250;

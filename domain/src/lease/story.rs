@@ -1,21 +1,20 @@
 //! Events and endings, as sentences.
 
-use std::fmt::Display;
-
 use super::{
     EndReason, HolderState, PoolEvent,
     event::{Admission, Claim, Ending, Eviction, HookResult, LeaseRef, Retirement},
     state::{Holder, Lease, Pool, Pools},
 };
-use crate::{Cell, Name, spec::LeaseAsk};
-
-/// Of a longer list, the rest is only counted.
-const LISTED: usize = 8;
+use crate::{
+    Cell, Name,
+    spec::LeaseAsk,
+    wording::{MOST_LISTED, listed, listed_with_more},
+};
 
 impl PoolEvent {
     pub(crate) fn story(&self, cell: &Cell) -> Option<String> {
         let whose = |lease: &LeaseRef| {
-            let pools = listed(lease.pools.iter(), lease.pools.len());
+            let pools = listed(&lease.pools);
             let holder = lease.holder.as_ref().map(|holder| format!(" of {holder}")).unwrap_or_default();
             format!("lease {}{holder} on {pools}", lease.id)
         };
@@ -91,7 +90,7 @@ impl Lease {
 
     pub(super) fn title(&self) -> String {
         let holder = if self.terms.anonymous { String::new() } else { format!(" of {}", self.terms.holder) };
-        format!("lease {}{holder} on {}", self.id(), listed(self.pools(), self.pools().count()))
+        format!("lease {}{holder} on {}", self.id(), listed(self.pools()))
     }
 }
 
@@ -120,8 +119,10 @@ impl Pools {
     pub(super) fn holders_listed(&self, pool: &Pool, key: Option<&Name>) -> String {
         let count =
             key.map_or(pool.line.served.len(), |key| pool.stock.count(super::state::Scope::Key(key)).leased as usize);
-        let names: Vec<_> = self.served(pool, key).take(count.min(LISTED)).map(|lease| &lease.terms.holder).collect();
-        listed(names.iter(), if names.len() < LISTED { names.len() } else { count })
+        let names: Vec<_> =
+            self.served(pool, key).take(count.min(MOST_LISTED)).map(|lease| &lease.terms.holder).collect();
+        let more = if names.len() < MOST_LISTED { 0 } else { count - MOST_LISTED };
+        listed_with_more(names, more)
     }
 }
 
@@ -153,7 +154,7 @@ fn claimed(admission: &Admission) -> String {
         Claim::New { id, .. } => format!("{id}, to be made"),
         Claim::Slot { id, .. } | Claim::Existing { id, .. } => id.to_string(),
     };
-    listed(admission.claims.iter().map(tell), admission.claims.len())
+    listed(admission.claims.iter().map(tell))
 }
 
 fn wanted(asks: &[LeaseAsk]) -> String {
@@ -161,27 +162,11 @@ fn wanted(asks: &[LeaseAsk]) -> String {
         let key = if ask.key.is_empty() { String::new() } else { format!(" for key {:?}", ask.key) };
         format!("{} of pool {}{key}{}", ask.count, ask.pool, labelled(ask))
     };
-    listed(asks.iter().map(tell), asks.len())
+    listed(asks.iter().map(tell))
 }
 
 /// With a leading space, unless it is empty.
 pub(super) fn labelled(ask: &LeaseAsk) -> String {
     let labels: Vec<_> = ask.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
     if labels.is_empty() { String::new() } else { format!(" with {}", labels.join(", ")) }
-}
-
-pub(super) fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
-}
-
-/// Like `a, b and 3 more`.
-pub(super) fn listed(items: impl Iterator<Item = impl Display>, count: usize) -> String {
-    let mut items: Vec<_> = items.take(LISTED).map(|item| item.to_string()).collect();
-    if count > items.len() {
-        items.push(format!("{} more", count - items.len()));
-    }
-    match items.pop() {
-        Some(last) if !items.is_empty() => format!("{} and {last}", items.join(", ")),
-        only => only.unwrap_or_default(),
-    }
 }

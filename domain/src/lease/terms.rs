@@ -1,9 +1,10 @@
 //! From a request as it is given to terms that are checked and complete.
 
-use super::{Acquire, DEFAULT_TTL, event::Terms, state::Pools, story::listed};
+use super::{Acquire, DEFAULT_TTL, event::Terms, state::Pools};
 use crate::{
     LeaseId, Name, Refusal, Span, Timestamp,
     spec::{LeaseAsk, Patience, Variables},
+    wording::listed,
 };
 
 /// Resources in one lease.
@@ -81,7 +82,7 @@ impl Pools {
         self.pools.get(name).ok_or_else(|| {
             let others = match self.pools.len() {
                 0 => "make one with `berth pool apply FILE`".to_owned(),
-                count => format!("the pools are {}", listed(self.pools.keys(), count)),
+                _ => format!("the pools are {}", listed(self.pools.keys())),
             };
             Refusal::not_found(format!("no pool is named {name:.256}; {others}"))
         })

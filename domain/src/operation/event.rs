@@ -9,10 +9,8 @@ use crate::{
     Cell, IncarnationId, Name, OperationId, Subject, Timestamp,
     job::ActiveState,
     spec::{JobMode, Supervision, is_default},
+    wording::listed,
 };
-
-/// A sentence names no more jobs than this.
-const MOST_NAMED: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum QueueEvent {
@@ -199,14 +197,4 @@ impl QueueEvent {
             _ => return None,
         })
     }
-}
-
-/// Like `a, b and c`, or `a, b and 12 more`.
-pub(super) fn listed(mut items: impl Iterator<Item = String>) -> String {
-    let mut named: Vec<_> = items.by_ref().take(MOST_NAMED).collect();
-    let last = match items.count() {
-        0 => named.pop().unwrap_or_default(),
-        more => format!("{more} more"),
-    };
-    if named.is_empty() { last } else { format!("{} and {last}", named.join(", ")) }
 }

@@ -2,9 +2,7 @@
 
 use super::{
     Duty, Finished, JobQueue, JobRef, Member, Operation, OperationKind, OperationQueue, OperationResult,
-    OperationState, Origin, ParkedMember, QueueEvent, Window,
-    links::Link,
-    queue::{ParkedTransaction, is_down},
+    OperationState, Origin, ParkedMember, QueueEvent, Window, links::Link, queue::ParkedTransaction,
 };
 use crate::{IncarnationId, Name, OperationId, Timestamp, job::ActiveState, spec::JobMode};
 
@@ -151,7 +149,7 @@ impl OperationQueue {
         let operation = job.installed.as_mut().expect("an operation is installed");
         operation.state = OperationState::Running;
         match operation.kind {
-            OperationKind::Start if is_down(job.state) => {
+            OperationKind::Start if job.state.is_down() => {
                 (job.state, job.starts) = (ActiveState::Activating, starts);
                 (job.restart_due, job.given_up, job.stop_owed_to) = (None, None, None);
                 self.remember(incarnation, None);
@@ -177,7 +175,7 @@ impl OperationQueue {
         let job = self.entry(incarnation);
         job.ending_by_itself = job.is_up() && state == ActiveState::Deactivating;
         (job.state, job.reloading, job.restart_due) = (state, false, restart_due);
-        if is_down(state) {
+        if state.is_down() {
             job.stop_owed_to = None;
         }
         if state == ActiveState::Failed && restart_due.is_none() {

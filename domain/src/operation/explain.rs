@@ -2,9 +2,9 @@
 
 use super::{
     Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
-    event::listed, links::Link,
+    links::Link,
 };
-use crate::{Cell, IncarnationId, Subject, job::ActiveState, protocol::End, why::Finding};
+use crate::{Cell, IncarnationId, Subject, job::ActiveState, protocol::End, why::Finding, wording::listed};
 
 /// None if the queue has no part in the job's state.
 pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {

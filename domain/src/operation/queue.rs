@@ -165,20 +165,12 @@ impl JobQueue {
     }
 
     pub(super) fn is_up(&self) -> bool {
-        is_up(self.state)
+        self.state.is_up()
     }
 
     pub(super) fn is_down(&self) -> bool {
-        is_down(self.state)
+        self.state.is_down()
     }
-}
-
-pub(super) fn is_up(state: ActiveState) -> bool {
-    matches!(state, ActiveState::Active | ActiveState::Activating)
-}
-
-pub(super) fn is_down(state: ActiveState) -> bool {
-    matches!(state, ActiveState::Inactive | ActiveState::Failed)
 }
 
 /// As it was parked. A member is still part of it while its job has a parked operation with the transaction's id.

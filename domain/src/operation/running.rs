@@ -8,7 +8,6 @@ use super::{
     OperationQueue, OperationResult, QueueEvent, Window,
     enqueue::cancellation,
     links::{End as LinkEnd, Link, is_boot_target},
-    queue::{is_down, is_up},
     transaction::waits,
 };
 use crate::{IncarnationId, Timestamp, job::ActiveState, protocol::End};
@@ -115,13 +114,13 @@ impl OperationQueue {
             return Vec::new();
         }
         let end = end.unwrap_or_default();
-        let ends_by_itself = is_down(state) && (job.is_up() || job.ending_by_itself);
+        let ends_by_itself = state.is_down() && (job.is_up() || job.ending_by_itself);
         let restart_due = job.restart_delay(&end).filter(|_| ends_by_itself && !job.pinned).map(|delay| now + delay);
         let mut events = vec![QueueEvent::Noticed { job: job.incarnation, state, restart_due }];
         let operation = job.installed.as_deref();
         events.extend(operation.into_iter().flat_map(|operation| self.conclude(job, operation, state, &end)));
         let is_unasked = operation.is_none_or(|operation| operation.is_running() && !operation.kind.stops());
-        if job.is_up() && !is_up(state) && is_unasked {
+        if job.is_up() && !state.is_up() && is_unasked {
             let bound = self.linked(job, Link::BoundBy).filter(|bound| bound.is_up());
             let jobs: Vec<_> = bound.map(|bound| bound.incarnation).collect();
             events.extend((!jobs.is_empty()).then_some(QueueEvent::BindingLost { cause: job.incarnation, jobs }));
@@ -133,9 +132,9 @@ impl OperationQueue {
     fn conclude(&self, job: &JobQueue, operation: &Operation, state: ActiveState, end: &End) -> Vec<QueueEvent> {
         match operation.kind {
             Start | VerifyActive if state == ActiveState::Active => vec![done(job)],
-            Stop | Restart if is_down(state) => vec![stopped(job, operation.kind)],
+            Stop | Restart if state.is_down() => vec![stopped(job, operation.kind)],
             _ if !operation.is_running() => Vec::new(),
-            kind @ (Stop | Restart) if is_up(state) => vec![QueueEvent::Requeued { job: job.incarnation, kind }],
+            kind @ (Stop | Restart) if state.is_up() => vec![QueueEvent::Requeued { job: job.incarnation, kind }],
             Reload if state == ActiveState::Activating => {
                 self.fail(job, OperationResult::Failed, "the job starts anew")
             }

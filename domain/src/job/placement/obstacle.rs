@@ -79,7 +79,7 @@ impl Placer {
             Survey { awaits_room: first.is_for_now(), remedy: remedy(first).to_owned(), ..Survey::default() };
         let mut clauses = Vec::new();
         for (obstacle, nodes) in found.iter().take(8) {
-            clauses.push(format!("{} {}", self.describe(*obstacle), listed(nodes)));
+            clauses.push(format!("{} {}", self.describe(*obstacle), named(nodes)));
             for node in nodes.iter().take(NAMED) {
                 clauses.extend(in_the_way(cell, *obstacle, node, &mut survey.causes));
             }
@@ -150,7 +150,7 @@ fn in_the_way(cell: &Cell, obstacle: Obstacle, node: &Name, causes: &mut Vec<Sub
     Some(format!("allocation {id} of {purged}job {name} {doing} on {node}"))
 }
 
-fn listed(nodes: &[&Name]) -> String {
+fn named(nodes: &[&Name]) -> String {
     let names = nodes.iter().take(NAMED).map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
     match nodes.len() {
         1 => format!("node {names}"),

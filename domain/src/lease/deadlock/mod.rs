@@ -10,9 +10,9 @@ use super::{
     EndReason, PoolEvent,
     event::{Ending, Eviction},
     state::Holder,
-    story::{self, listed},
+    story,
 };
-use crate::{Cell, LeaseId, Name, Timestamp, spec::OnDeadlock};
+use crate::{Cell, LeaseId, Name, Timestamp, spec::OnDeadlock, wording::listed};
 
 /// A holder that is evicted once more does not run again.
 const MOST_RETRIES: u32 = 5;
@@ -144,7 +144,7 @@ impl<'a> Knot<'a, '_> {
 
     fn link(&self, number: usize) -> String {
         let vertex = &self.graph.vertices[number];
-        let names = |vertices: &[usize]| listed(vertices.iter().map(|other| self.name(*other)), vertices.len());
+        let names = |vertices: &[usize]| listed(vertices.iter().map(|other| self.name(*other)));
         let stuck: Vec<_> = vertex.awaits.iter().copied().filter(|other| !self.reduction.can_finish[*other]).collect();
         let blockers = self.graph.blockers(self.reduction, number);
         let slots = blockers.iter().map(|(pool, holders)| format!("pool {pool} (held by {})", names(holders)));
@@ -152,8 +152,7 @@ impl<'a> Knot<'a, '_> {
         let room = (!crowd.is_empty()).then(|| format!("room on a node (taken by {})", names(&crowd)));
         let awaited: Vec<_> = (!stuck.is_empty()).then(|| names(&stuck)).into_iter().chain(slots).chain(room).collect();
         let held: BTreeSet<_> = vertex.held.iter().map(|unit| &unit.pool).collect();
-        let holds =
-            if held.is_empty() { String::new() } else { format!(" holds {} and", listed(held.iter(), held.len())) };
-        format!("{}{holds} waits for {}", self.name(number), listed(awaited.iter(), awaited.len()))
+        let holds = if held.is_empty() { String::new() } else { format!(" holds {} and", listed(&held)) };
+        format!("{}{holds} waits for {}", self.name(number), listed(&awaited))
     }
 }

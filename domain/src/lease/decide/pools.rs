@@ -8,10 +8,10 @@ use crate::{
         LeaseState, Override, PoolEvent, ResourceState,
         event::Retirement,
         state::{Pool, Pools, Resource},
-        story::{counted, listed},
     },
     limits,
     spec::PoolSpec,
+    wording::{counted, listed},
 };
 
 /// Fixed resources in one file.
@@ -143,7 +143,7 @@ fn check_specs(specs: &[PoolSpec]) -> Result<(), Refusal> {
     if specs.is_empty() {
         invalid("the file defines no pool".to_owned())
     } else if !repeated.is_empty() {
-        invalid(format!("pool {} is defined twice", listed(repeated.iter(), repeated.len())))
+        invalid(format!("pool {} is defined twice", listed(&repeated)))
     } else if fixed > MOST_FIXED {
         invalid(format!("the file declares {fixed} resources; the limit is {MOST_FIXED}"))
     } else if bytes > limits::BODY_BYTES / 2 {

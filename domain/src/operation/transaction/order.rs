@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use super::Transaction;
 use crate::{
     IncarnationId, Refusal,
-    operation::{JobQueue, Operation, OperationKind, OperationQueue, event::listed, links::Link},
+    operation::{JobQueue, Operation, OperationKind, OperationQueue, links::Link},
     spec::JobMode,
+    wording::listed,
 };
 
 /// All that ordering needs to know of an operation.
