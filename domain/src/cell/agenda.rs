@@ -2,7 +2,9 @@
 //!
 //! It is not state. Owed work follows from state, so a new writer puts everything on the agenda and loses nothing.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::{Timestamp, job::JobTopic, lease::LeaseTopic, operation::QueueTopic};
 

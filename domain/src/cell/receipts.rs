@@ -1,7 +1,8 @@
 //! The answers that repeated commands get.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{Hash, Name, Position, Record, Span, Timestamp, limits};

@@ -1,12 +1,13 @@
 //! All the jobs of a cell, and the indexes that span them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     hash::Hash,
     ops::Bound,
     sync::LazyLock,
 };
 
+use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Allocation, Job, JobCommand, JobEvent, Reservation, tally::Entry};

@@ -119,7 +119,7 @@ impl OperationQueue {
         }
         if !dependencies.is_empty() {
             let names = dependencies.iter().map(|each| &each.job).chain([&name]);
-            let new: std::collections::HashSet<_> = names.filter(|name| !self.links.involve(name)).collect();
+            let new: foldhash::HashSet<_> = names.filter(|name| !self.links.involve(name)).collect();
             if self.links.len() + new.len() > LINKED_JOBS {
                 let detail = format!("with {name}, dependencies would tie more than {LINKED_JOBS} jobs of this cell");
                 return Err(Refusal::conflict("too_large", detail));

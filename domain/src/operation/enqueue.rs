@@ -1,6 +1,6 @@
 //! Putting operations in the queue, and taking them out.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::{
     Ask, JobQueue, Member, OperationKind, OperationQueue, Origin, QueueEvent, Verb,
@@ -197,7 +197,7 @@ pub(super) fn cancellation(mut operations: Operations, reason: impl FnOnce() -> 
     if operations.is_empty() {
         return None;
     }
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     operations.retain(|operation| seen.insert(*operation));
     Some(QueueEvent::Cancelled { operations, reason: reason().into() })
 }

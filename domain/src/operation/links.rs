@@ -1,6 +1,8 @@
 //! The dependencies of all jobs, by name and from both ends.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use crate::{
     Name,

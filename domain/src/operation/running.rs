@@ -1,6 +1,6 @@
 //! Running installed operations, and following what their jobs then do.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::{
     JobQueue, Operation,
@@ -182,7 +182,7 @@ impl OperationQueue {
         failed: &JobQueue,
         links: &[Link],
     ) -> Option<QueueEvent> {
-        let mut seen = HashSet::from([failed.incarnation]);
+        let mut seen = HashSet::from_iter([failed.incarnation]);
         let mut pending = vec![(failed, links)];
         while let Some((cause, links)) = pending.pop() {
             for dependent in links.iter().flat_map(|link| self.linked(cause, *link)) {

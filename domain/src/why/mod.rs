@@ -1,7 +1,8 @@
 //! Why something waits or has ended, down to the first cause.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::collections::hash_map::Entry;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{Cell, Refusal, Subject, job, lease, node};
@@ -63,7 +64,7 @@ impl Cell {
 
     /// The first steps are the roots, each once.
     pub fn explain(&self, roots: impl IntoIterator<Item = Subject>) -> Why {
-        let (mut numbers, mut subjects) = (HashMap::new(), Vec::new());
+        let (mut numbers, mut subjects) = (HashMap::default(), Vec::new());
         for root in roots.into_iter().take(MOST_STEPS) {
             numbers.entry(root.clone()).or_insert_with(|| {
                 subjects.push(root);

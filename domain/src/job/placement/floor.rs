@@ -1,6 +1,8 @@
 //! The nodes that take work, ordered by the room that they have left, so that a placement visits only a few.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use crate::{Cell, Ids, Name, job::Reservation, node::Node};
 

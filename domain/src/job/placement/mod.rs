@@ -7,7 +7,9 @@ mod rule;
 mod score;
 mod version;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 pub(super) use floor::Floor;
 use obstacle::Obstacle;
@@ -57,7 +59,7 @@ impl Placer {
         let mut placer = Self::rules(job, version, group);
         let (spec, own) = (placer.spec.clone(), job.spec_at(version).group(group).expect("the version has the group"));
         let census = |attribute: &str, whole_job: bool| {
-            let mut counts = HashMap::new();
+            let mut counts = HashMap::default();
             let tallies = job.index.groups.iter().filter(|(name, _)| whole_job || name.as_str() == group);
             for (node, count) in tallies.flat_map(|(_, tally)| &tally.on_node) {
                 if let Some(value) = cell.nodes.get(node).and_then(|node| resolve(attribute, node)) {

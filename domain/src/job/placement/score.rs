@@ -1,6 +1,6 @@
 //! Which of the nodes that fit is best. The scores are Nomad's.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Placer, floor, rule::resolve};
 use crate::{Cell, Ids, Name, node::Node, spec::Spread};

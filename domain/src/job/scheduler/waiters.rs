@@ -2,9 +2,11 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     mem,
 };
+
+use foldhash::HashMap;
 
 use super::{
     JobTopic, cover,

@@ -6,7 +6,7 @@ mod build;
 mod order;
 mod reduce;
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 pub(super) use build::tries_restart;
 pub(super) use order::{Placed, Search, waits};

@@ -1,6 +1,6 @@
 //! Which operation waits for which, and the search for cycles among them.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::Transaction;
 use crate::{

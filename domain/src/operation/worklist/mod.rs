@@ -3,7 +3,9 @@
 mod perform;
 mod wake;
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::{HashMap, HashSet};
 
 pub(super) use wake::{forget, neighbours, record, wake_named_by};
 
