@@ -3,7 +3,7 @@
 mod frames;
 mod relay;
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use async_trait::async_trait;
 use axum::{
@@ -94,7 +94,8 @@ pub(crate) async fn output(
     let action = Action::Output(OutputQuery { stream, follow, since, tail, json });
     let wish = Wish { allocation: parse_allocation(&allocation)?, task, action };
     let chunks = hub.reach(wish, futures_util::stream::empty().boxed()).await?;
-    Ok(streamed(if json { JSON_LINES } else { "text/plain; charset=utf-8" }, chunks))
+    let kind = if json { JSON_LINES } else { "text/plain; charset=utf-8" };
+    Ok(streamed(kind, while_admitted(hub, &headers, chunks)))
 }
 
 /// The body's first line is the request and the rest is input, which may go on while the output is read.
@@ -111,7 +112,15 @@ pub(crate) async fn exec(
     let request: ExecRequest = crate::http::parse_json(&first.unwrap_or_default())?;
     let program = request.command.first().ok_or_else(|| Problem::invalid("command: it is empty"))?;
     tracing::info!(actor = %actor.name, %allocation, ?task, ?program, "exec");
-    Ok(streamed(JSON_LINES, hub.reach(Wish { allocation, task, action: Action::Exec(request) }, lines).await?))
+    let input = while_admitted(hub.clone(), &headers, lines);
+    let output = hub.reach(Wish { allocation, task, action: Action::Exec(request) }, input).await?;
+    Ok(streamed(JSON_LINES, while_admitted(hub, &headers, output)))
+}
+
+/// Breaks off at the first chunk after the request's token was revoked or has expired.
+fn while_admitted(hub: Arc<Hub>, headers: &HeaderMap, chunks: Chunks) -> Chunks {
+    let token = bearer(headers).map(str::to_owned);
+    chunks.map(move |chunk| hub.gate.identify(token.as_deref()).map_err(io::Error::other).and(chunk)).boxed()
 }
 
 impl Hub {

@@ -1,6 +1,6 @@
 //! Tokens: their roles, their ends and their secrecy.
 
-use berth_tests::{Answer, http_client, until};
+use berth_tests::{Answer, Server, http_client, service, until};
 use serde_json::json;
 
 use crate::{apply_semaphore, head, is_stored, loading, quiet_server, with_new_token};
@@ -68,6 +68,21 @@ fn a_token_outlives_a_restart_and_ends_when_revoked_or_expired() {
     let brief = with_new_token(&server.api, json!({"role": "read", "ttl": "100ms"}));
     until("the token expires", || brief.get("/v1/status").status != 200);
     assert!(brief.get("/v1/status").refused("unauthorized").contains("expired"));
+}
+
+#[test]
+fn a_revoked_token_loses_the_output_that_it_follows() {
+    let server = Server::start();
+    let script = "echo public; until [ -e local/go ]; do sleep 0.05; done; echo private; exec sleep 600";
+    server.run_job(&service("web", script));
+    server.await_state("web", "active");
+    let secret = server.berth(&["token", "create", "guest", "--role", "read"]).ok().stdout;
+    let mut logs = server.with_env("BERTH_TOKEN", secret.trim()).spawn(&["logs", "-f", "web"]);
+    logs.await_line("public");
+    server.berth(&["token", "revoke", "guest"]).ok();
+    server.berth(&["exec", "web", "--", "touch", "local/go"]).ok();
+    logs.wait().exits(1).says("revoked").never_says("private");
+    until("the line is there for others", || server.berth(&["logs", "web"]).ok().stdout.contains("private"));
 }
 
 #[test]
