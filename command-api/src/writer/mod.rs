@@ -193,6 +193,11 @@ impl Writer {
         // After a fault they go one by one, so that the one which causes it does not hold back the others.
         let most = if self.faults.are_recent(now) { 1 } else { EXPIRIES_IN_A_STEP };
         let expired = self.timers.take_expired(now, most);
+        for living in &expired {
+            if let Living::Node(node) = living {
+                tracing::warn!(%node, "a node's heartbeats have stopped");
+            }
+        }
         if !expired.is_empty()
             && let Err(refusal) = self.step(Actor::server(), None, Command::Expire(expired))
         {
