@@ -70,6 +70,8 @@ pub enum Work {
     Register,
     /// Every second command purges the job before it, so the cell does not grow.
     Churn,
+    /// As `Churn`, with jobs of many groups, which cost the server far more than they cost the client.
+    HeavyChurn,
 }
 
 pub struct Client {
@@ -81,7 +83,8 @@ pub struct Client {
 
 impl Client {
     pub async fn open(api: &Api, work: Work) -> Self {
-        let registration = json!({"source": fleet::source(NAME, "service", 0), "filename": "job.nomad", "start": true});
+        let source = fleet::source_of_groups(NAME, "service", if work == Work::HeavyChurn { 50 } else { 1 }, 0);
+        let registration = json!({"source": source, "filename": "job.nomad", "start": true});
         Self { connection: Connection::open(api).await, work, registration: registration.to_string(), to_purge: None }
     }
 
@@ -94,7 +97,7 @@ impl Client {
         }
         let name = format!("job-{}", JOBS.fetch_add(1, Ordering::Relaxed));
         let (status, _) = self.connection.post("/v1/commands/RunJob", &self.registration.replace(NAME, &name)).await;
-        self.to_purge = (status == 200 && self.work == Work::Churn).then_some(name);
+        self.to_purge = (status == 200 && self.work != Work::Register).then_some(name);
         status
     }
 }

@@ -17,10 +17,17 @@ pub const EPOCH: Timestamp = Timestamp(1_800_000_000_000);
 
 /// A small Nomad file. A node has room for 400 of its tasks.
 pub fn source(name: &str, kind: &str, count: u32) -> String {
+    source_of_groups(name, kind, 1, count)
+}
+
+pub fn source_of_groups(name: &str, kind: &str, groups: u32, count: u32) -> String {
+    let groups: String = (0..groups).map(|index| group(index, count)).collect();
+    format!("job \"{name}\" {{\n  type = \"{kind}\"\n{groups}}}\n")
+}
+
+fn group(index: u32, count: u32) -> String {
     format!(
-        r#"job "{name}" {{
-  type = "{kind}"
-  group "main" {{
+        r#"  group "main-{index}" {{
     count = {count}
     task "task" {{
       driver = "raw_exec"
@@ -34,7 +41,6 @@ pub fn source(name: &str, kind: &str, count: u32) -> String {
       }}
     }}
   }}
-}}
 "#
     )
 }

@@ -24,6 +24,8 @@ use crate::{
 const NODE_TTL: &str = "10s";
 const AGENTS: u32 = 1000;
 const OVERLOAD_CLIENTS: u32 = 4000;
+/// Times the capacity. It is above 2, since the last answers come after the end.
+const OVERLOAD_PACE: f64 = 2.3;
 const OVERLOAD: Duration = Duration::from_secs(20);
 
 pub fn agents() {
@@ -41,15 +43,15 @@ pub fn overload() {
     let (api, memory) = (&server.api, || mebibytes(server.process.pid(), "VmHWM"));
     api.command("ApplyPool", json!({"source": "pool \"lock\" { limit = 1 }", "filename": "lock.pool"})).result();
     block_on(async {
-        let capacity = rate(api, Work::Churn, 2).await.max(rate(api, Work::Churn, 2).await);
+        let capacity = rate(api, Work::HeavyChurn, 2).await.max(rate(api, Work::HeavyChurn, 2).await);
         let mut clients = Vec::new();
         for _ in 0..OVERLOAD_CLIENTS {
-            clients.push(Client::open(api, Work::Churn).await);
+            clients.push(Client::open(api, Work::HeavyChurn).await);
         }
         let mut signs = Signs::of_agents(api, 100, Instant::now() + OVERLOAD).await;
         signs.spawn(Signs::of_lease(Connection::open(api).await, Instant::now() + OVERLOAD));
         let (began, every) =
-            (time::Instant::now(), Duration::from_secs_f64(f64::from(OVERLOAD_CLIENTS) / (2.0 * capacity)));
+            (time::Instant::now(), Duration::from_secs_f64(f64::from(OVERLOAD_CLIENTS) / (OVERLOAD_PACE * capacity)));
         let paced = clients
             .into_iter()
             .zip(0..)
@@ -63,9 +65,11 @@ pub fn overload() {
         let count = |wanted: &[u16]| statuses.iter().filter(|status| wanted.contains(status)).count();
         let (done, refused) = (count(&[200]), count(&[429, 503]));
         assert_eq!(done + refused, statuses.len(), "every answer is 200, 429 or 503");
-        let detail =
-            format!("of {:.0}/s; {:.0}/s done; capacity {capacity:.0}/s", per_second(statuses.len()), per_second(done));
-        at_least("Overload: commands refused each second with 429 or 503", per_second(refused), 1.0, detail);
+        let offered = per_second(statuses.len());
+        let detail = format!("{offered:.0} / {capacity:.0} a second");
+        at_least("Overload: commands offered / capacity", offered / capacity, 2.0, detail);
+        let detail = format!("{:.0}/s are done", per_second(done));
+        at_least("Commands refused each second with 429 or 503", per_second(refused), 1.0, detail);
         ratio("Peak memory after 20 s of it / after 10 s", [memory(), halfway], "MiB", 1.2);
         at_most(
             "Heartbeats and renewals that failed",
