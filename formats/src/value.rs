@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use crate::source::too_deep;
 
 /// Up to here, an `f64` holds every whole number.
-pub(crate) const LARGEST_EXACT: f64 = 9_007_199_254_740_992.0;
+const LARGEST_EXACT: f64 = 9_007_199_254_740_992.0;
 
 /// It is cheap to clone, and a number is always finite.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,11 +1,13 @@
 //! One HTTP download, and its checksum.
 
-use std::{error::Error, fs::File, io, time::Duration};
+use std::{fs::File, io, time::Duration};
 
 use berth_domain::spec::Artifact;
 use reqwest::{Client, Url};
 use sha2::digest::DynDigest;
 use tokio::io::AsyncWriteExt;
+
+use crate::linux::first_cause;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(30 * 60);
@@ -41,9 +43,7 @@ pub(super) async fn download(url: &Url, artifact: &Artifact, file: File, mut roo
 
 /// The first cause says the most, and unlike the others it does not quote the URL.
 fn explain(error: reqwest::Error) -> io::Error {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    io::Error::other(causes.last().map(ToString::to_string).unwrap_or_default())
+    io::Error::other(first_cause(&error.without_url()))
 }
 
 struct Checksum {

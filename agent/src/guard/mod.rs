@@ -18,7 +18,7 @@ use std::{
         },
     },
     process::{Child, Command},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -88,7 +88,7 @@ impl Guarded {
 
     /// Blocks until the command and all that it started are gone.
     pub fn wait(&self) -> GuardedEnd {
-        let mut life = self.life.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut life = crate::locked(&self.life);
         let guard = match &mut *life {
             Life::Running { guard, .. } => guard,
             Life::Ended(end) => return *end,

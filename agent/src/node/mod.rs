@@ -48,7 +48,7 @@ pub(crate) struct Node {
     pub variables: Variables,
     pub boot: String,
     pub user: User,
-    pub cgroup: Option<Cgroup>,
+    cgroup: Option<Cgroup>,
     pub engine: Engine,
     pub launcher: Launcher,
     pub changes: Changes,

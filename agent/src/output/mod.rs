@@ -8,7 +8,7 @@ mod cursor;
 mod stream;
 mod writer;
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use berth_domain::{Timestamp, protocol::OutputStream};
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ impl Series {
 
     /// Of the files that exist, oldest first.
     fn numbers(&self) -> Vec<u64> {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let entries = crate::files::entries(&self.folder);
         let mut numbers: Vec<_> =
             entries.filter_map(|entry| entry.file_name().to_str()?.strip_prefix(&self.prefix)?.parse().ok()).collect();
         numbers.sort_unstable();

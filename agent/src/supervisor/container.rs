@@ -55,10 +55,8 @@ impl Container {
         self.call(host, START_PATIENCE).start()?;
         let pid = self.call(host, PATIENCE).state()?.pid;
         // The engine may count pids in another namespace.
-        let names_container = |file| {
-            std::fs::read_to_string(format!("/proc/{pid}/{file}")).is_ok_and(|text| text.contains(&self.plan.id))
-        };
-        self.main = Process::find(pid).filter(|_| names_container("cgroup"));
+        let groups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+        self.main = Process::find(pid).filter(|_| groups.contains(&self.plan.id));
         host.link.tell(News::Main((pid > 0).then_some(pid)));
         host.link.tell(News::Up);
         Ok(())

@@ -1,6 +1,7 @@
 //! One task of an allocation: it is prepared, run under a supervisor, and restarted by its policy.
 
 mod exec;
+mod port;
 mod restart;
 mod scope;
 mod template;
@@ -18,8 +19,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::template::Templates;
 pub(crate) use self::{
+    port::{host_and_port, ports},
     restart::Attempts,
-    scope::{Scope, host_and_port, ports},
+    scope::Scope,
 };
 use crate::{
     allocation::{Allocation, RunProgress, State, group_of, task_of},

@@ -21,7 +21,7 @@ const PATTERN_BYTES: usize = 256 << 10;
 /// The arguments are paid for already, and the caller pays for the result. A function that can make far more than it
 /// is given pays before it does.
 pub(crate) fn call(name: &str, values: &[Value], budget: &mut Budget, folder: Option<&Path>) -> Result<Value, String> {
-    let mut call = Call { values, taken: 0, budget };
+    let mut call = Call::new(values, budget);
     let groups = [text::call, collections::call, numbers::call, encoding::call];
     let result = groups.iter().find_map(|group| group(name, &mut call).transpose());
     let Some(result) = result.or_else(|| files::call(name, &mut call, folder).transpose()) else {
