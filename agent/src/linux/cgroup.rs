@@ -23,36 +23,39 @@ pub(crate) struct Cgroup {
 impl Cgroup {
     /// The group under which this process may make others: version 1's for memory if there is one, else version 2's.
     pub fn delegated() -> Option<Self> {
-        Self::own().map(|own| if own.version == 2 { Self::unified(own.path) } else { own })
-    }
-
-    /// The group that this process is in, if it may write there. It changes nothing.
-    pub fn own() -> Option<Self> {
-        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
-        let writable = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok();
-        let own = |controller| locate(&memberships, &mounts, controller).filter(writable);
-        match own("memory") {
-            Some(path) => Some(Self { path, version: 1, limits_memory: true }),
-            None => own("").map(|path| {
-                let group = Self { path, version: 2, limits_memory: false };
-                Self { limits_memory: group.read("cgroup.controllers").contains("memory"), ..group }
-            }),
-        }
-    }
-
-    fn unified(own: PathBuf) -> Self {
-        let may_use = |parent: &&Path| rustix::fs::access(*parent, rustix::fs::Access::WRITE_OK).is_ok();
-        let parent = own.parent().filter(may_use).filter(|_| own.ends_with(AGENT_LEAF));
-        let mut group = Self { path: parent.unwrap_or(&own).to_owned(), version: 2, limits_memory: false };
-        if group.read("cgroup.controllers").contains("memory") {
+        let mut group = Self::available()?;
+        if group.version == 2 && group.limits_memory {
             if group.members() == [own_pid()] {
                 let leaf = group.child(AGENT_LEAF);
                 fs::create_dir_all(&leaf.path).and_then(|()| leaf.join()).ok();
             }
             group.limits_memory = group.write("cgroup.subtree_control", "+memory").is_ok();
         }
-        group
+        Some(group)
+    }
+
+    /// What [`delegated`](Self::delegated) would give. It changes nothing.
+    pub fn available() -> Option<Self> {
+        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
+        let own = |controller| locate(&memberships, &mounts, controller).filter(|path| is_writable(path));
+        match own("memory") {
+            Some(path) => Some(Self { path, version: 1, limits_memory: true }),
+            None => own("").map(|path| Self::unified(&path)),
+        }
+    }
+
+    fn unified(own: &Path) -> Self {
+        let parent = own.parent().filter(|parent| own.ends_with(AGENT_LEAF) && is_writable(parent));
+        let group = Self { path: parent.unwrap_or(own).to_owned(), version: 2, limits_memory: false };
+        // Only the machine's root, which alone has no type, may hold processes and pass controllers on.
+        let is_root = !group.path.join("cgroup.type").exists();
+        let may_pass_on = is_root || group.members().iter().all(|pid| *pid == own_pid());
+        Self { limits_memory: may_pass_on && group.has_memory_controller(), ..group }
+    }
+
+    pub fn has_memory_controller(&self) -> bool {
+        self.version == 1 || self.read("cgroup.controllers").split_whitespace().any(|name| name == "memory")
     }
 
     pub fn child(&self, name: &str) -> Self {
@@ -121,6 +124,10 @@ impl Cgroup {
     }
 }
 
+fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
 /// The folder of this process's group for a controller. Version 2 is the controller with no name.
 fn locate(memberships: &str, mounts: &str, controller: &str) -> Option<PathBuf> {
     let names = |list: &str| list.split(',').any(|name| name == controller);
@@ -144,6 +151,25 @@ fn locate(memberships: &str, mounts: &str, controller: &str) -> Option<PathBuf> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn version_2_limits_memory_only_below_a_group_with_no_other_process() {
+        let folder = tempfile::tempdir().unwrap();
+        let set = |file, text: &str| fs::write(folder.path().join(file), text).unwrap();
+        let limits = || Cgroup::unified(folder.path()).limits_memory;
+        set("cgroup.controllers", "cpu memory pids\n");
+        set("cgroup.procs", &format!("{}\n{}\n", own_pid() + 1, own_pid()));
+        assert!(limits(), "the root is exempt");
+
+        set("cgroup.type", "domain\n");
+        assert!(!limits());
+        set("cgroup.procs", &format!("{}\n", own_pid()));
+        assert!(limits());
+        set("cgroup.procs", "");
+        assert_eq!(Cgroup::unified(&folder.path().join(AGENT_LEAF)), Cgroup::unified(folder.path()));
+        set("cgroup.controllers", "cpu pids\n");
+        assert!(!limits());
+    }
 
     #[test]
     fn a_group_is_found_below_the_root_of_its_mount() {

@@ -20,10 +20,14 @@ const ASSUMED_MEGAHERTZ: u32 = 1000;
 
 /// Whether an agent that was started like this process could limit its tasks' memory. Either way, a sentence.
 pub fn examine_cgroups() -> Result<String, String> {
-    match Cgroup::own() {
+    match Cgroup::available() {
         Some(Cgroup { limits_memory: true, version, path }) => {
             Ok(format!("memory is limited under {} (version {version})", path.display()))
         }
+        Some(group) if group.has_memory_controller() => Err(format!(
+            "{} holds other processes too; `systemd-run --scope -p Delegate=yes` gives the agent a cgroup of its own",
+            group.path.display()
+        )),
         Some(group) => Err(format!("{} does not have the memory controller", group.path.display())),
         None => Err("this process may not write to its cgroup".to_owned()),
     }
