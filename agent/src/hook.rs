@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     files::{discard, entries, read_text},
-    linux::Explain,
+    linux::{Explain, cgroup},
     locked,
     node::Node,
     output::{LogPlace, last_bytes},
@@ -186,7 +186,7 @@ impl Attempt<'_> {
                 },
             }
         }
-        self.node.clear_cgroup(&self.hook.order.id.to_string()).await;
+        cgroup::clear(self.node.cgroup_of(&self.hook.order.id.to_string())).await;
         End::new(EndKind::Vanished, "vanished with its supervisor")
     }
 

@@ -10,7 +10,10 @@ use berth_domain::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    linux::process::{Pid, Process},
+    linux::{
+        cgroup::Cgroup,
+        process::{Pid, Process},
+    },
     task::Attempts,
 };
 
@@ -64,6 +67,7 @@ pub(crate) struct RunProgress {
     pub heard: usize,
     pub up: bool,
     pub pid: Option<Pid>,
+    pub cgroup: Option<Cgroup>,
     pub sandbox: Option<Process>,
     /// Its container's.
     pub address: Option<String>,

@@ -17,7 +17,7 @@ use crate::{
     allocation::{TaskFolder, Tenant, group_of, task_of},
     artifact,
     files::Ownership,
-    linux::{Explain, signal},
+    linux::{Explain, cgroup, signal},
     node::Node,
     supervisor::message::{Output, Plan, Stopping},
     task::{Outcome, Scope, Task},
@@ -166,7 +166,8 @@ pub(crate) async fn clean_up(run: &Run<'_>, end: Option<EndKind>) {
     if run.is_container() {
         Box::pin(docker::remove(run, has_vanished)).await;
     } else if has_vanished {
-        run.node().clear_cgroup(&run.name()).await;
+        let known = run.task.look(|state| run.task.progress(state).cgroup.clone());
+        cgroup::clear(known.or_else(|| run.node().cgroup_of(&run.name()))).await;
     }
 }
 

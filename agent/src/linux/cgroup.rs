@@ -9,6 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::process::{Pid, Process, own_pid, parse_pids};
+use crate::files::entries;
 
 /// Where the agent moves itself on version 2, since a group with controllers for its children holds no process.
 const AGENT_LEAF: &str = "agent";
@@ -102,12 +103,17 @@ impl Cgroup {
 
     /// Kills what is left in it, and blocks until that is gone or has proved that it cannot be killed.
     pub fn remove(&self) {
-        for pause in (0..13).map(|round| Duration::from_millis(1 << round)) {
+        for round in 0..13 {
             match fs::remove_dir(&self.path) {
                 Err(error) if error.kind() == io::ErrorKind::ResourceBusy => self.kill(),
                 _ => return,
             }
-            std::thread::sleep(pause);
+            if round == 0 {
+                // A task can make groups of its own, and they keep this one busy too.
+                let inner = entries(&self.path).map(|entry| entry.path()).filter(|path| path.is_dir());
+                inner.for_each(|path| Self { path, ..*self }.remove());
+            }
+            std::thread::sleep(Duration::from_millis(1 << round));
         }
     }
 
@@ -121,6 +127,13 @@ impl Cgroup {
 
     fn write(&self, file: &str, text: &str) -> io::Result<()> {
         io::Write::write_all(&mut fs::File::options().write(true).open(self.path.join(file))?, text.as_bytes())
+    }
+}
+
+/// Kills what a killed supervisor has left behind.
+pub(crate) async fn clear(cgroup: Option<Cgroup>) {
+    if let Some(cgroup) = cgroup {
+        tokio::task::spawn_blocking(move || cgroup.remove()).await.ok();
     }
 }
 

@@ -136,13 +136,6 @@ impl Node {
         self.cgroup.as_ref().map(|parent| parent.child(&format!("berth-{name}")))
     }
 
-    /// Kills what a killed supervisor has left behind.
-    pub async fn clear_cgroup(&self, name: &str) {
-        if let Some(cgroup) = self.cgroup_of(name) {
-            tokio::task::spawn_blocking(move || cgroup.remove()).await.ok();
-        }
-    }
-
     fn obey(self: &Arc<Self>, orders: Orders) {
         let Orders { complete, mut assignments, mut withdrawn, hooks, collect, .. } = orders;
         if complete {

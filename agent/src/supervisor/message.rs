@@ -136,6 +136,8 @@ pub(crate) struct Notice {
 pub(crate) enum News {
     /// Written before anything is started, so a run with no notice has had no effect.
     Began,
+    /// Its cgroup, which a later agent in another cgroup could not work out.
+    Grouped(Cgroup),
     Sandboxed(Process),
     Main(Option<Pid>),
     Up,

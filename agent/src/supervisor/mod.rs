@@ -138,10 +138,11 @@ fn run(host: &mut Host, workload: &mut dyn Workload, waiter: &Waiter) -> End {
     if host.deadline.is_some_and(Uptime::has_passed) {
         return expired();
     }
-    if let Some(Err(fault)) =
-        host.cgroup.as_ref().map(|cgroup| cgroup.create(host.memory_limit).cannot("make its cgroup"))
-    {
-        return End::new(EndKind::Setup, fault);
+    if let Some(cgroup) = &host.cgroup {
+        if let Err(fault) = cgroup.create(host.memory_limit).cannot("make its cgroup") {
+            return End::new(EndKind::Setup, fault);
+        }
+        host.link.tell(News::Grouped(cgroup.clone()));
     }
     let leased = host.deadline.is_some();
     // An end that is not the workload's own doing.

@@ -125,7 +125,7 @@ fn stop(task: &Task, supervised: &mut Supervised) {
 async fn hear(task: &Task, Notice { time, news }: Notice, heard: usize, has_more: bool) {
     let address = if news == News::Up { driver::address(&task.run()).await } else { None };
     // A start is told even if the end is known already, since operations wait for it.
-    let is_urgent = news == News::Up || (!has_more && news != News::Began);
+    let is_urgent = news == News::Up || (!has_more && !matches!(news, News::Began | News::Grouped(_)));
     let take_in = |state: &mut State| {
         let event =
             |kind: &str, message: String| TaskEvent { task: task.name.clone(), time, kind: kind.into(), message };
@@ -133,6 +133,7 @@ async fn hear(task: &Task, Notice { time, news }: Notice, heard: usize, has_more
         own.run.heard = heard;
         match news {
             News::Began | News::Ended(_) => {}
+            News::Grouped(cgroup) => own.run.cgroup = Some(cgroup),
             News::Sandboxed(holder) => own.run.sandbox = Some(holder),
             News::Main(pid) => own.run.pid = pid,
             News::Up => {

@@ -1,6 +1,7 @@
 //! What happens on a node: real processes and containers under the built-in agent.
 
 mod adoption;
+mod cgroups;
 mod checks;
 mod containers;
 mod daemons;

@@ -42,7 +42,8 @@ pub(in crate::driver) async fn exec(
     input: BoxStream<'static, ExecInput>,
 ) -> Result<BoxStream<'static, ExecOutput>, String> {
     let mut setting = setting(run, &run.scope()?)?;
-    setting.inside = run.task.look(|state| run.task.progress(state).sandbox);
+    let present = run.task.look(|state| run.task.progress(state).clone());
+    (setting.cgroup, setting.inside) = (present.cgroup, present.sandbox);
     let terminal = request.terminal.is_some();
     if terminal {
         setting.env.entry("TERM".to_owned()).or_insert_with(|| "xterm".to_owned());
