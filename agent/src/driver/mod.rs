@@ -23,6 +23,8 @@ use crate::{
     task::{Outcome, Scope, Task},
 };
 
+/// What a terminal takes for the end of the input.
+const CONTROL_D: u8 = 4;
 /// Of any task but a daemon.
 const LONGEST_GRACE: Span = Span::seconds(30);
 

@@ -37,7 +37,8 @@ pub fn examine_cgroups() -> Result<String, String> {
 pub fn examine_engine() -> Result<String, String> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start a runtime")?;
     let found = runtime.block_on(Engine::default().connect())?;
-    Ok(format!("{} {} at {}", found.product, found.version, found.socket.display()))
+    let product = if found.is_podman { "Podman" } else { "Docker" };
+    Ok(format!("{product} {} at {}", found.version, found.socket.display()))
 }
 
 pub(super) fn host_name() -> String {

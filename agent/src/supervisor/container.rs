@@ -86,14 +86,17 @@ impl Container {
     fn inspect(&mut self, host: &mut Host) {
         self.inspect_at = Some(Uptime::now() + RETRY);
         match self.call(host, PATIENCE).state() {
-            Ok(state) if state.running || state.status == "stopping" => {
-                self.unframed.clear();
-                self.output = self.call(host, PATIENCE).attach().ok();
-                self.inspect_at = self.inspect_at.filter(|_| self.output.is_none());
-            }
+            Ok(state) if state.running || state.status == "stopping" => match self.output {
+                Some(_) => self.inspect_at = None,
+                // Docker attaches to a container that has ended meanwhile, and then stays silent. So one more look follows.
+                None => {
+                    self.unframed.clear();
+                    self.output = self.call(host, PATIENCE).attach().ok();
+                }
+            },
             Ok(state) => {
                 let mut end = End::from(Exit::Code(state.exit_code));
-                if state.out_of_memory {
+                if state.out_of_memory && end.is_failure() {
                     end.message += &super::out_of_memory(0);
                 } else if state.exit_code == 128 + libc::SIGKILL && self.kill_at.is_none() {
                     // Podman does not always know.

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{has_own_network, network_name};
 use crate::{
     driver::Run,
+    files::read_text,
     linux::{Explain, has_capability},
     task::{Scope, ports},
 };
@@ -65,13 +66,6 @@ fn host_config(run: &Run, scope: &Scope, container: &Container) -> Result<Value,
     let memory = (run.memory_limit() > 0).then(|| u64::from(run.memory_limit()) << 20);
     let of_one_core = u64::from(node.cpu / node.cores.max(1)).max(1);
     let megahertz = u64::from(spec.cpu) + u64::from(spec.cores) * of_one_core;
-    let devices = container.devices.iter().map(|device| {
-        let mut parts = device.split(':');
-        let outer = parts.next();
-        let (inner, permissions) =
-            (parts.next().filter(|path| !path.is_empty()).or(outer), parts.next().unwrap_or("rwm"));
-        json!({"PathOnHost": outer, "PathInContainer": inner, "CgroupPermissions": permissions})
-    });
     let mut limits = inherited_limits();
     limits.extend(container.ulimit.clone());
     let limits = limits.iter().map(|(name, limit)| {
@@ -92,7 +86,7 @@ fn host_config(run: &Run, scope: &Scope, container: &Container) -> Result<Value,
         "ShmSize": container.shm_size,
         "Binds": binds,
         "Mounts": mounts,
-        "Devices": devices.collect::<Vec<_>>(),
+        "Devices": container.devices.iter().map(|text| device(text)).collect::<Vec<_>>(),
         "Ulimits": limits.collect::<Result<Vec<_>, String>>()?,
         "Dns": container.dns_servers,
         "DnsSearch": container.dns_search_domains,
@@ -111,6 +105,32 @@ fn host_config(run: &Run, scope: &Scope, container: &Container) -> Result<Value,
         // Its supervisor keeps the output.
         "LogConfig": {"Type": "none"},
     }))
+}
+
+/// `OUTER[:INNER][:PERMISSIONS]`.
+fn device(text: &str) -> Value {
+    let (outer, rest) = text.split_once(':').unwrap_or((text, ""));
+    let (inner, permissions) =
+        rest.split_once(':').unwrap_or(if rest.starts_with('/') { (rest, "") } else { ("", rest) });
+    json!({
+        "PathOnHost": outer,
+        "PathInContainer": if inner.is_empty() { outer } else { inner },
+        "CgroupPermissions": if permissions.is_empty() { "rwm" } else { permissions },
+    })
+}
+
+/// Podman reads the file that `seccomp=` names. Docker leaves that to its clients.
+pub(super) fn read_seccomp_profiles(options: &mut [String]) -> Result<(), String> {
+    for option in options {
+        if let Some(("seccomp", path)) = option.split_once(['=', ':'])
+            && !matches!(path, "unconfined" | "builtin")
+            && !path.starts_with('{')
+        {
+            let profile = read_text(Path::new(path)).cannot(format_args!("read the seccomp profile {path}"))?;
+            *option = format!("seccomp={profile}");
+        }
+    }
+    Ok(())
 }
 
 /// Podman raises two limits by default, and fails where even root may not, as inside another container.
@@ -197,4 +217,26 @@ pub(crate) fn publisher<'a>(group: &'a GroupSpec, label: &str) -> Option<&'a Tas
         (!publishes, !serves, task.lifecycle.is_some(), !task.leader)
     };
     containers.min_by_key(unfitness).map(|(task, _)| task)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_can_have_permissions_and_no_second_path() {
+        assert_eq!(device("/dev/a:r"), device("/dev/a:/dev/a:r"));
+        assert_eq!(device("/dev/a"), device("/dev/a::rwm"));
+        assert_eq!(device("/dev/a:/dev/b")["PathInContainer"], "/dev/b");
+    }
+
+    #[test]
+    fn docker_gets_the_content_of_a_seccomp_profile() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "{}").unwrap();
+        let mut options =
+            [&format!("seccomp={}", file.path().display()), "seccomp=unconfined", "label=disable"].map(str::to_owned);
+        read_seccomp_profiles(&mut options).unwrap();
+        assert_eq!(options, ["seccomp={}", "seccomp=unconfined", "label=disable"]);
+    }
 }

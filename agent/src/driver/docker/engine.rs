@@ -16,7 +16,7 @@ pub(crate) struct Engine(Mutex<Option<Connection>>);
 pub(crate) struct Connection {
     pub(super) client: Docker,
     pub socket: PathBuf,
-    pub product: String,
+    pub is_podman: bool,
     pub version: String,
 }
 
@@ -67,6 +67,6 @@ async fn greet(socket: PathBuf) -> Result<Connection, bollard::errors::Error> {
     let client = client.negotiate_version().await?;
     let about = client.version().await?;
     let is_podman = about.components.iter().flatten().any(|component| component.name.starts_with("Podman"));
-    let product = if is_podman { "Podman" } else { "Docker" }.to_owned();
-    Ok(Connection { client, socket, product, version: about.version.unwrap_or_default() })
+
+    Ok(Connection { client, socket, is_podman, version: about.version.unwrap_or_default() })
 }

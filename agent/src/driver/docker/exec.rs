@@ -17,7 +17,10 @@ use futures_util::{
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::{container_name, explain};
-use crate::{driver::Run, linux::Explain};
+use crate::{
+    driver::{CONTROL_D, Run},
+    linux::Explain,
+};
 
 /// When the engine does not say how the command ended.
 const UNKNOWN_STATUS: i32 = 255;
@@ -52,7 +55,7 @@ pub(in crate::driver) async fn exec(
         }))
     });
     let frames = output.chain(stream::once(exit(client.clone(), id.clone())));
-    Ok(frames.take_until(Box::pin(feed(client, id, input, pipe))).boxed())
+    Ok(frames.take_until(Box::pin(feed(client, id, input, pipe, tty))).boxed())
 }
 
 /// It never returns.
@@ -61,6 +64,7 @@ async fn feed(
     id: String,
     mut input: BoxStream<'static, ExecInput>,
     mut pipe: Pin<Box<dyn AsyncWrite + Send>>,
+    is_terminal: bool,
 ) {
     loop {
         match input.next().await {
@@ -71,7 +75,8 @@ async fn feed(
             Some(ExecInput::Close) | None => break,
         }
     }
-    pipe.shutdown().await.ok();
+    // Docker cuts a terminal's output off when its input is closed.
+    if is_terminal { pipe.write_all(&[CONTROL_D]).await } else { pipe.shutdown().await }.ok();
     std::future::pending().await
 }
 

@@ -66,7 +66,9 @@ async fn pull(client: &Docker, task: &Task, container: &Container) -> Result<(),
 /// Whether the registry has answered that it does not have the image, or not for us. Podman says so only in words.
 fn is_refusal(error: &bollard::errors::Error) -> bool {
     let words = ["manifest unknown", "name unknown", "access to the resource is denied", "unauthorized"];
-    status(error).is_some_and(|status| status < 500) || words.iter().any(|words| explain(error).contains(words))
+    // 408 and 429 ask for another try.
+    status(error).is_some_and(|status| status < 500 && !matches!(status, 408 | 429))
+        || words.iter().any(|words| explain(error).contains(words))
 }
 
 /// Without a tag, the engine would pull every one.
@@ -78,6 +80,13 @@ fn with_tag(image: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rate_limit_is_no_refusal() {
+        let answer =
+            |status_code| bollard::errors::Error::DockerResponseServerError { status_code, message: String::new() };
+        assert_eq!([404, 429, 500].map(|status| is_refusal(&answer(status))), [true, false, false]);
+    }
 
     #[test]
     fn a_registrys_port_is_no_tag() {

@@ -35,7 +35,10 @@ const REMOVAL_TRIES: u32 = 30;
 
 pub(super) async fn work(run: &Run<'_>) -> Result<Work, Outcome> {
     let (engine, scope) = (run.node().engine.connect().await.map_err(Outcome::passing)?, run.scope()?);
-    let container = scope.fill_strictly(&run.spec().container.as_deref().cloned().unwrap_or_default())?;
+    let mut container = scope.fill_strictly(&run.spec().container.as_deref().cloned().unwrap_or_default())?;
+    if !engine.is_podman {
+        config::read_seccomp_profiles(&mut container.security_opt)?;
+    }
     let body = config::body(run, &scope, &container)?;
     image::provide(&engine.client, run.task, &container).await?;
     let (client, assignment, name) = (engine.client, run.assignment.clone(), container_name(run));

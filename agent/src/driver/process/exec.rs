@@ -22,7 +22,7 @@ use tokio_util::io::ReaderStream;
 
 use super::setting;
 use crate::{
-    driver::Run,
+    driver::{CONTROL_D, Run},
     linux::{Explain, signal},
     supervisor::{
         client::Supervised,
@@ -31,8 +31,6 @@ use crate::{
 };
 
 const STOPPING: Stopping = Stopping { signal: libc::SIGHUP, timeout: Span::seconds(1) };
-/// What a terminal takes for the end of the input.
-const CONTROL_D: u8 = 4;
 /// As in a shell.
 const CANNOT_RUN: i32 = 127;
 
