@@ -15,12 +15,13 @@ const CONFINING: &str = "AllowedCPUs AllowedMemoryNodes AppArmorProfile BPFProgr
 const CONFINING_FAMILIES: [&str; 3] = ["Private", "Protect", "Restrict"];
 /// Values that ask for what berth does anyway.
 const USUAL: &str = "CapabilityBoundingSet=~ DevicePolicy=auto ExitType=main FailureAction=none GuessMainPID=yes \
-    IgnoreSIGPIPE=yes MemorySwapMax=infinity MountFlags=shared OOMPolicy=continue OnFailureJobMode=replace \
+    MemorySwapMax=infinity MountFlags=shared OOMPolicy=continue OnFailureJobMode=replace \
     ProcSubset=all ProtectProc=default StandardInput=null StartLimitAction=none SuccessAction=none TasksMax=infinity";
 /// Booleans that are on unless they are turned off.
-const ON_BY_DEFAULT: [&str; 3] = ["GuessMainPID", "IgnoreSIGPIPE", "SyslogLevelPrefix"];
+const ON_BY_DEFAULT: [&str; 2] = ["GuessMainPID", "SyslogLevelPrefix"];
 /// By how a directive begins.
-const ADVICE: [(&[&str], &str); 7] = [
+const ADVICE: [(&[&str], &str); 8] = [
+    (&["IgnoreSIGPIPE"], "SIGPIPE ends a program that does not ignore it by itself"),
     (&["Syslog", "Log"], "output goes to the task's log"),
     (&["TTY", "Utmp", "StandardInput"], "a service has no terminal and no input"),
     (&["BusName"], "berth does not watch D-Bus"),

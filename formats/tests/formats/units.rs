@@ -218,3 +218,10 @@ fn a_wrong_value_is_refused_with_its_line() {
     assert_refused(NAME, "[Service]", 0, "needs ExecStart=");
     assert_refused("app.timer", "[Timer]", 0, "use a periodic job");
 }
+
+#[test]
+fn only_ignoring_sigpipe_gets_a_warning() {
+    let count =
+        |value| read("a.service", &format!("[Service]\nExecStart=/bin/true\nIgnoreSIGPIPE={value}")).warnings.len();
+    assert_eq!([count("no"), count("yes")], [0, 1]);
+}
