@@ -78,6 +78,8 @@ fn quoted(letters: &mut std::str::Chars, quote: char, value: &mut String) -> Res
         match letters.next().ok_or(UNCLOSED)? {
             letter if letter == quote => return Ok(()),
             '\\' if quote == '"' => match letters.next().ok_or(UNCLOSED)? {
+                'b' => value.push('\u{8}'),
+                'f' => value.push('\u{c}'),
                 'n' => value.push('\n'),
                 'r' => value.push('\r'),
                 't' => value.push('\t'),

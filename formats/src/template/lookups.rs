@@ -10,7 +10,7 @@ use crate::{functions::Call, value::Value};
 
 const MOST_QUESTIONS: usize = 1000;
 /// Go writes a layout as one fixed moment. A part comes before those that it begins with.
-const LAYOUT_PARTS: [(&str, &str); 22] = [
+const LAYOUT_PARTS: [(&str, &str); 27] = [
     ("2006", "%Y"),
     ("January", "%B"),
     ("Jan", "%b"),
@@ -31,7 +31,12 @@ const LAYOUT_PARTS: [(&str, &str); 22] = [
     ("15", "%H"),
     ("PM", "%p"),
     ("_2", "%e"),
+    ("pm", "%P"),
+    ("1", "%-m"),
     ("2", "%-d"),
+    ("3", "%-I"),
+    ("4", "%-M"),
+    ("5", "%-S"),
     ("%", "%%"),
 ];
 

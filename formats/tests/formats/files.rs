@@ -87,5 +87,6 @@ fn variables_in_lines_are_quoted_but_never_expanded() {
         "\u{feff}# comment\r\nexport A = a b # comment\r\nB='$A \\n'\nC=\"one\\n\\\"two\"\nD=it's#1\nE=\"a\nb\"\nF=";
     let variables = load_dotenv(&Folder::with(&[(".env", text)]).path("")).unwrap();
     assert_eq!(variables.values().collect::<Vec<_>>(), ["a b", "$A \\n", "one\n\"two", "it's#1", "a\nb", ""]);
+    assert_eq!(parse_env(r#"A="\b\f""#).unwrap()["A"], "\u{8}\u{c}");
     assert_eq!(parse_env("A=1\nsecret"), Err("line 2: expected NAME=VALUE".to_owned()));
 }

@@ -97,6 +97,7 @@ fn functions_take_what_is_piped_in_last() {
         (r#"{{ printf "%s:%03d %v" "a" 7 (split "," "x,y") }} {{ print 1 2 "a" 3 }}"#, "a:007 [x y] 1 2a3"),
         (r#"{{ "a\n\nb" | indent 2 }} {{ "hi" | base64Encode }} {{ slice "abc" 1 }}"#, "  a\n\n  b aGk= bc"),
         (r#"{{ timestamp }} {{ timestamp "2006/01/02 15:04" }}"#, "1970-01-02T00:00:01Z 1970/01/02 00:00"),
+        (r#"{{ timestamp "1/2/06 3:4:5pm" }}"#, "1/2/70 12:0:1am"),
         (
             r#"{{ mergeMap (parseJSON `{"a":1,"n":{"x":1}}`) (parseJSON `{"a":2,"n":{"y":1}}`) }}"#,
             "map[a:1 n:map[x:1 y:1]]",
