@@ -292,6 +292,9 @@ fn condition(cell: &Cell, unit: &Resource) -> String {
         }
         (_, ResourceState::Creating) => "is being created".to_owned(),
         (_, ResourceState::Idle) if unit.disabled => "is disabled".to_owned(),
+        (Some(node), ResourceState::Idle) if cell.nodes.get(node).is_some_and(|node| !node.eligible) => {
+            format!("is idle on node {node}, which takes no new work")
+        }
         (_, ResourceState::Idle) => "is idle".to_owned(),
         (_, ResourceState::Assigned) => match lease.filter(|lease| lease.granted.is_some()) {
             Some(lease) => format!("is held by {}", lease.terms.holder),

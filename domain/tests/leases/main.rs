@@ -6,8 +6,9 @@ mod support;
 use berth_domain::{
     Command, LeaseId, Name, Span,
     lease::{Acquire, DeclareWait, LeaseRequest, LeaseState, LeaseStatus, Release, Revoke},
+    node::{DrainNode, NodeRequest},
     protocol::{End, EndKind},
-    spec::{FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec},
+    spec::{Constraint, FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec},
 };
 use serde_json::Value;
 use support::*;
@@ -35,6 +36,26 @@ fn leasing(pool: &str, mut spec: JobSpec) -> JobSpec {
 fn large(mut spec: JobSpec) -> JobSpec {
     spec.groups[0].tasks[0].memory = 60_000;
     spec
+}
+
+fn only_on(node: &str, mut spec: JobSpec) -> JobSpec {
+    spec.constraints =
+        vec![Constraint { attribute: "${node.unique.name}".into(), value: node.into(), ..Constraint::default() }];
+    spec
+}
+
+/// The pool `p`, with a resource on each of the nodes.
+fn boards(nodes: &[&str]) -> PoolSpec {
+    let board = |node: &&str| FixedResource {
+        name: format!("board-{node}").into(),
+        node: Some((*node).into()),
+        ..FixedResource::default()
+    };
+    PoolSpec { name: "p".into(), resources: nodes.iter().map(board).collect(), ..PoolSpec::default() }
+}
+
+fn drain(rig: &mut Rig, node: &str, enable: bool) {
+    rig.send(Command::Node(NodeRequest::Drain(DrainNode { node: node.into(), enable, deadline: None }))).unwrap();
 }
 
 fn acquire(rig: &mut Rig, holder: &str, pool: &str, nested: bool) -> LeaseId {
@@ -90,8 +111,7 @@ fn a_job_waits_for_a_pool_that_is_not_there_yet_and_goes_where_its_resource_is()
     rig.run(leasing("p", service("flasher")));
     assert!(rig.why("flasher").contains("no pool is named p"));
 
-    let board = FixedResource { name: "board".into(), node: Some("lab".into()), ..FixedResource::default() };
-    request(&mut rig, LeaseRequest::ApplyPool(vec![PoolSpec { resources: vec![board], ..semaphore("p") }]));
+    request(&mut rig, LeaseRequest::ApplyPool(vec![boards(&["lab"])]));
 
     assert_eq!(rig.node("lab").runs.len(), 1);
 }
@@ -171,4 +191,53 @@ fn an_allocation_that_has_its_lease_and_no_room_can_be_part_of_a_deadlock() {
 
     let why = rig.why("unplaced");
     assert!(why.contains("holds q and waits for room on a node (taken by running/"), "{why}");
+}
+
+#[test]
+fn a_drained_job_gets_a_resource_on_another_node() {
+    let mut rig = with_pools([PoolSpec { create: Some("true".into()), ..semaphore("p") }]);
+    rig.run(leasing("p", service("web")));
+    rig.add_node(FakeNode::new("n2"));
+
+    drain(&mut rig, "n1", true);
+
+    assert_eq!(rig.node("n2").runs.len(), 1, "{}", rig.why("web"));
+}
+
+#[test]
+fn a_job_whose_only_resource_is_on_a_drained_node_says_so_and_waits() {
+    let mut rig = with_pools([boards(&["n1"])]);
+    rig.run(leasing("p", service("web")));
+
+    drain(&mut rig, "n1", true);
+    assert!(rig.why("web").contains("takes no new work"), "{}", rig.why("web"));
+
+    drain(&mut rig, "n1", false);
+    assert_eq!(rig.runs("web").len(), 1);
+}
+
+#[test]
+fn a_job_that_waits_for_room_gives_up_a_resource_whose_node_is_lost() {
+    for spare_nodes in [0, 20] {
+        let mut rig = with_pools([boards(&["n1", "n2"])]);
+        rig.run(large(service("other")));
+        rig.run(leasing("p", large(service("web"))));
+        rig.add_node(FakeNode::new("n2"));
+        (0..spare_nodes).for_each(|number| rig.add_node(FakeNode::new(&format!("spare{number}"))));
+        rig.load(only_on("n1", large(service("other"))));
+
+        rig.lose_node("n1");
+
+        assert_eq!(rig.runs("web").len(), 1, "{}", rig.why("web"));
+    }
+}
+
+#[test]
+fn a_mended_constraint_lets_a_queued_job_have_its_resource() {
+    let mut rig = with_pools([boards(&["n1"])]);
+    rig.run(only_on("typo", leasing("p", service("web"))));
+
+    rig.run(only_on("n1", leasing("p", service("web"))));
+
+    assert_eq!(rig.runs("web").len(), 1, "{}", rig.why("web"));
 }

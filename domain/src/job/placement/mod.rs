@@ -47,10 +47,12 @@ pub(super) struct Placer {
 }
 
 impl Cell {
-    /// Whether the node is of a kind that the group can run on, whatever room it has now.
+    /// Whether the node takes work and is of a kind that the group can run on, whatever room it has now.
     pub(crate) fn may_host(&self, job: IncarnationId, group: &str, node: &str) -> bool {
         let Some((job, node)) = self.jobs.get(job).zip(self.nodes.get(node)) else { return false };
-        job.spec().group(group).is_some() && Placer::rules(job, job.current().number, group).mismatch(node).is_none()
+        node.takes_work()
+            && job.spec().group(group).is_some()
+            && Placer::rules(job, job.current().number, group).mismatch(node).is_none()
     }
 }
 

@@ -68,7 +68,7 @@ fn claim(step: &mut Step, id: IncarnationId, placer: &Placer, opening: Opening) 
     Ok(())
 }
 
-/// Gives up the claims that no opening needs any more, or that have been revoked.
+/// Gives up the claims that no opening needs any more, that have been revoked, or whose node is out of the question.
 pub(super) fn review(step: &mut Step, id: IncarnationId) {
     let job = &step.cell.jobs[id];
     if job.claims.is_empty() {
@@ -83,7 +83,11 @@ pub(super) fn review(step: &mut Step, id: IncarnationId) {
     let is_needless = |claim: &Claim| {
         let version = open.get(&(&claim.group, claim.index, claim.canary));
         version.is_none_or(|version| asks(*version, &claim.group) != asks(claim.version, &claim.group))
-            || matches!(lease::job_lease(step.cell, claim.lease), JobLease::Revoking)
+            || match lease::job_lease(step.cell, claim.lease) {
+                JobLease::Held { node, .. } => node.is_some_and(|node| !step.cell.may_host(id, &claim.group, &node)),
+                JobLease::Revoking => true,
+                JobLease::Waiting | JobLease::Ended { .. } => false,
+            }
     };
     let needless = job.claims.iter().filter(|(_, claim)| is_needless(claim)).map(|(id, claim)| (*id, claim.lease));
     for (allocation, lease) in needless.take(step.room().div_ceil(2)).collect::<Vec<_>>() {

@@ -75,10 +75,10 @@ pub(super) fn free(step: &mut Step, node: &Name, heir: Option<IncarnationId>) {
 pub(super) fn node_changed(step: &mut Step, node: &Name) {
     let waiters = &mut step.cell.scratch.scheduler.waiters;
     waiters.freed.insert(node.clone(), true);
-    // Its reason may be another now, and a singleton that was bound to this node may be free to go elsewhere.
+    // Its reason may be another now, and what its home or its lease bound to this node may be free to go elsewhere.
     let is_concerned = |job: &IncarnationId| {
         step.cell.nodes.iter().len() <= FEW_NODES
-            || step.cell.jobs.get(*job).is_some_and(|job| job.home.as_ref() == Some(node))
+            || step.cell.jobs.get(*job).is_some_and(|job| job.home.as_ref() == Some(node) || !job.claims.is_empty())
     };
     let mut concerned: Vec<_> = waiters.lines.values().flatten().filter(|waiter| is_concerned(&waiter.job)).collect();
     concerned.sort_unstable();

@@ -6,7 +6,7 @@ use super::{admit, conclude};
 use crate::{
     Cell, Event, Ids, IncarnationId, LeaseId, Name, Subject, Timestamp,
     cell::{Step, Topic},
-    job::Job,
+    job::{Job, JobEvent},
     lease::{
         HolderState, LeaseState, PoolEvent, Pools, allocator, deadlock,
         event::Finish,
@@ -36,6 +36,11 @@ pub(crate) struct LeaseScratch {
 }
 
 pub(crate) fn react(step: &mut Step, event: &Event) {
+    // A new version may run on other nodes, and so use other resources.
+    if let Event::Job(_, JobEvent::Revised { spec, .. }) = event {
+        let asks = spec.groups.iter().flat_map(|group| &group.leases);
+        asks.for_each(|ask| revisit(step, LeaseTopic::Pool(ask.pool.clone())));
+    }
     let index = &step.cell.pools.index;
     let has_graph = !index.awaited.is_empty() || !index.entangled.is_empty() || !index.deadlocked.is_empty();
     match event {
