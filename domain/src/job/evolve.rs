@@ -94,10 +94,7 @@ impl Job {
         let (was, was_down) = (self.state, self.is_down());
         (self.state, self.since) = (state, at);
         self.renewed |= was_down && !self.is_down();
-        self.finished = self.is_down()
-            && was == ActiveState::Activating
-            && self.spec().kind.runs_to_completion()
-            && !self.is_singleton();
+        self.finished = self.is_down() && was == ActiveState::Activating && self.is_plain_batch();
         if !self.is_up() {
             self.next_launch = None;
             self.blocked.clear();

@@ -206,6 +206,11 @@ impl Job {
         self.spec().supervision.singleton
     }
 
+    /// It runs to completion, and is no unit.
+    pub(super) fn is_plain_batch(&self) -> bool {
+        self.spec().kind.runs_to_completion() && !self.is_singleton()
+    }
+
     pub(super) fn spec_at(&self, version: u32) -> &Arc<JobSpec> {
         &self.version(version).expect("a version is kept while it is in use").spec
     }

@@ -174,3 +174,15 @@ fn a_job_too_large_for_one_record_goes_on_in_the_next() {
     assert!(rig.records.iter().all(|record| record.events.len() < 2100));
     rig.cell.check_invariants().unwrap();
 }
+
+#[test]
+fn a_batch_that_was_stopped_before_it_ran_is_not_complete() {
+    let mut rig = Rig::without_nodes();
+    rig.run(batch("report"));
+    rig.stop("report");
+    rig.add_node(FakeNode::new("n1"));
+
+    rig.run(batch("report"));
+
+    assert_eq!(rig.runs("report").len(), 1);
+}

@@ -46,8 +46,14 @@ impl Job {
     }
 
     pub(in crate::job) fn stop(&self, now: Timestamp) -> Vec<JobEvent> {
-        let event = if self.live() == 0 { stopped(now) } else { entering(ActiveState::Deactivating, None, now) };
-        Vec::from_iter(self.is_up().then_some(event))
+        let deactivating = entering(ActiveState::Deactivating, None, now);
+        match self.live() {
+            _ if !self.is_up() => Vec::new(),
+            // A batch that goes straight down from `activating` counts as having run to its end.
+            0 if self.state == ActiveState::Activating && self.is_plain_batch() => vec![deactivating, stopped(now)],
+            0 => vec![stopped(now)],
+            _ => vec![deactivating],
+        }
     }
 
     pub(in crate::job) fn fail(&self, end: End, now: Timestamp) -> Vec<JobEvent> {
