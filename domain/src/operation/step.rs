@@ -75,13 +75,14 @@ pub(crate) fn forget(step: &mut Step, job: IncarnationId) {
     worklist::forget(step, job, neighbours);
 }
 
-/// Restarts the job because its node drains, unless that is refused or a stop or start is already on its way.
-pub(crate) fn relocate(step: &mut Step, job: IncarnationId) {
+/// Restarts the job because its node drains, unless it is on its way down already.
+pub(crate) fn relocate(step: &mut Step, job: IncarnationId) -> Result<(), Refusal> {
     let is_settled = |job: &JobQueue| job.is_up() && !job.operations().any(|operation| operation.kind.stops());
     if step.cell.queue.job(job).is_some_and(is_settled) {
         let ask = Ask { id: step.ids.fresh(), job, verb: Verb::Restart, mode: JobMode::Append, origin: Origin::Drain };
-        let _ = run(step, QueueCommand::Enqueue(ask));
+        run(step, QueueCommand::Enqueue(ask))?;
     }
+    Ok(())
 }
 
 /// Someone has seen to the job, so its earlier starts no longer count against its start limit.

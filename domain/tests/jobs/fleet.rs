@@ -3,6 +3,7 @@
 use berth_domain::{
     Span,
     node::{DrainNode, NodeRequest},
+    spec::DependencyKind,
     spec::JobKind,
 };
 
@@ -107,4 +108,18 @@ fn a_drain_moves_services_one_by_one_lets_batches_finish_and_takes_system_jobs_l
     assert_eq!([nodes(&rig, "report"), nodes(&rig, "probe")], [["n2"], ["n2"]]);
     let node = rig.cell.nodes().get("n1").unwrap();
     assert_eq!((node.drain, node.eligible), (None, false));
+}
+
+#[test]
+fn a_unit_whose_restart_is_refused_is_stopped_at_the_deadline_of_a_drain() {
+    let mut rig = Rig::new();
+    rig.run(unit("app", &[]));
+    rig.load(unit("app", &[(DependencyKind::Requires, "absent")]));
+    let request = DrainNode { node: "n1".into(), enable: true, deadline: Some(Span::minutes(1)) };
+    rig.send(Command::Node(NodeRequest::Drain(request))).unwrap();
+    assert_eq!(rig.state("app"), "active");
+
+    rig.advance(Span::minutes(1));
+
+    assert_eq!((rig.state("app"), rig.cell.nodes().get("n1").unwrap().drain), ("inactive", None));
 }

@@ -61,11 +61,12 @@ fn empty(step: &mut Step, node: &Name, deadline: Timestamp) {
             JobKind::System => has_only_system,
             JobKind::Batch | JobKind::Sysbatch => false,
         };
-        if !may_go {
+        // A singleton goes through the queue, so that what is bound to it goes along.
+        if may_go && job.is_singleton() && operation::relocate(step, id).is_ok() {
+            continue;
+        }
+        if !may_go || (step.cell.jobs[id].is_singleton() && step.now < deadline) {
             step.cell.scratch.scheduler.drains.entry(id).or_default().insert(node.clone());
-        } else if job.is_singleton() {
-            // Through the queue, so that what is bound to it goes along.
-            operation::relocate(step, id);
         } else {
             run(step, id, JobCommand::Evict { allocation, reason: StopReason::Drained });
         }
