@@ -118,3 +118,24 @@ fn a_dispatch_keeps_to_what_is_declared() {
     assert_eq!((spec.payload.as_str(), spec.meta["size"].as_str()), ("aGk=", "9"));
     assert!(child.starts_with("resize/dispatch-1767225600-") && rig.runs("resize").is_empty());
 }
+
+#[test]
+fn a_launch_that_is_refused_leaves_a_failed_child_and_the_schedule_goes_on() {
+    let child = "cron/periodic-1767229200";
+    let mut rig = Rig::new();
+    rig.load(unit("helper", &[(DependencyKind::RequiredBy, child), (DependencyKind::Requires, "absent")]));
+    rig.run(periodic("0 * * * *", |_| {}));
+
+    rig.advance(Span::hours(2));
+
+    assert_eq!((rig.state(child), rig.state("cron/periodic-1767232800")), ("failed", "activating"));
+    assert!(rig.why(child).contains("helper needs absent"), "{}", rig.why(child));
+}
+
+#[test]
+fn a_periodic_job_cannot_become_parameterized_while_it_is_active() {
+    let mut rig = Rig::new();
+    rig.run(periodic("@daily", |_| {}));
+    let both = with(periodic("@daily", |_| {}), |spec| spec.parameterized = Some(Parameterized::default()));
+    assert_eq!(rig.send(register(both, true)).unwrap_err().code, "type_changed");
+}

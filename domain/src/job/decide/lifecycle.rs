@@ -27,8 +27,8 @@ impl Job {
     pub(in crate::job) fn check_revision(&self, spec: &JobSpec) -> Result<(), Refusal> {
         let nature = |spec: &JobSpec| match spec {
             _ if spec.supervision.singleton => "a single unit".to_owned(),
-            JobSpec { periodic: Some(_), kind, .. } => format!("a periodic {kind} job"),
             JobSpec { parameterized: Some(_), kind, .. } => format!("a parameterized {kind} job"),
+            JobSpec { periodic: Some(_), kind, .. } => format!("a periodic {kind} job"),
             JobSpec { kind, .. } => format!("a {kind} job"),
         };
         if self.is_down() || nature(self.spec()) == nature(spec) {

@@ -9,9 +9,10 @@ use crate::{
     cell::Step,
     job::{
         Job, JobCommand, schedule,
-        step::{run, submit},
+        step::{fail, run, submit},
     },
     limits, operation,
+    protocol::{End, EndKind},
     spec::{DependencyKind, JobSpec, Parameterized, PayloadRule, Supervision, Variables},
 };
 
@@ -29,7 +30,7 @@ pub(super) fn keep_schedule(step: &mut Step, id: IncarnationId) {
     if let Some(due) = due.filter(|_| !periodic.disabled) {
         match living_child(step.cell, job).filter(|_| periodic.prohibit_overlap) {
             Some(living) => _ = run(step, id, JobCommand::SkipLaunch { living }),
-            None => _ = launch(step, id, due).expect("a child has no requirement that could be refused"),
+            None => launch_or_fail(step, id, due),
         }
     }
     // However many were missed while no server ran, one is made up.
@@ -48,7 +49,7 @@ pub(in crate::job) fn launch_by_hand(step: &mut Step, id: IncarnationId) -> Resu
             format!("{living} has not ended, and {} prohibits overlap", job.name),
         ));
     }
-    launch(step, id, step.now)
+    submit(step, Arc::new(periodic_child(step.cell, job, step.now)), Some(id), true)
 }
 
 pub(in crate::job) fn dispatch(
@@ -70,11 +71,21 @@ pub(in crate::job) fn dispatch(
     submit(step, Arc::new(spec), Some(id), true)
 }
 
-fn launch(step: &mut Step, id: IncarnationId, due: Timestamp) -> Result<Value, Refusal> {
-    let job = &step.cell.jobs[id];
-    let mut names = (due.0 / 1000..).map(|second| format!("{}/periodic-{second}", job.name));
-    let name = names.find(|name| step.cell.jobs.exactly(name).is_none()).expect("some second is free");
-    submit(step, Arc::new(JobSpec { periodic: None, ..child_of(job, name) }), Some(id), true)
+/// Nobody is there to be told of a refusal, so it is left as a child that has failed.
+fn launch_or_fail(step: &mut Step, id: IncarnationId, due: Timestamp) {
+    let spec = Arc::new(periodic_child(step.cell, &step.cell.jobs[id], due));
+    if let Err(refusal) = submit(step, spec.clone(), Some(id), true) {
+        let unlinked = JobSpec { supervision: Supervision::default(), ..JobSpec::clone(&spec) };
+        submit(step, Arc::new(unlinked), Some(id), false).expect("a new job with no dependencies can be loaded");
+        let child = step.cell.jobs.exactly(&spec.name).expect("it was just loaded").incarnation;
+        fail(step, child, End::new(EndKind::Setup, format!("its launch was refused: {refusal}")));
+    }
+}
+
+fn periodic_child(cell: &Cell, parent: &Job, due: Timestamp) -> JobSpec {
+    let mut names = (due.0 / 1000..).map(|second| format!("{}/periodic-{second}", parent.name));
+    let name = names.find(|name| cell.jobs.exactly(name).is_none()).expect("some second is free");
+    JobSpec { periodic: None, ..child_of(parent, name) }
 }
 
 /// Its parent's requirements were met when the parent started, so only the handlers of a failure are handed down.
