@@ -25,7 +25,7 @@ pub fn changes(old: &JobSpec, new: &JobSpec) -> Vec<Change> {
     changes
 }
 
-/// `replaces` is settled by the first field on the path that is neither `groups` nor `tasks`.
+/// `replaces` is settled by the first field on the path that says.
 fn compare(path: String, old: &Value, new: &Value, replaces: Option<bool>, changes: &mut Vec<Change>) {
     let is_object_or_unset = |value: &Value| value.is_object() || value.is_null();
     let count = changes.len();
@@ -34,7 +34,7 @@ fn compare(path: String, old: &Value, new: &Value, replaces: Option<bool>, chang
     } else if is_object_or_unset(old) && is_object_or_unset(new) {
         let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys());
         for key in keys.collect::<BTreeSet<_>>() {
-            let replaces = replaces.or((key != "groups" && key != "tasks").then(|| shape::is_replaced_by(key)));
+            let replaces = replaces.or_else(|| shape::is_replaced_by(key));
             let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
             compare(path, &old[key], &new[key], replaces, changes);
         }

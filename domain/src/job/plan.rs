@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ActiveState, Allocation, Change, JobCommand, JobEvent, Outcome, Placement, StopReason, changes,
+    ActiveState, Allocation, AllocationStatus, Change, JobCommand, JobEvent, Outcome, Placement, StopReason, changes,
     placement::{Floor, Placer},
     shape,
 };
@@ -87,6 +87,9 @@ impl Cell {
                 let (count, leaves) = match version == current {
                     true => (&mut plan.keep, false),
                     false if !has_place => (&mut plan.stop, true),
+                    false if is_same && job.is_plain_batch() && allocation.status() == AllocationStatus::Complete => {
+                        (&mut plan.keep, false)
+                    }
                     false if is_same && suits && !job.is_singleton() && allocation.is_live() => {
                         (&mut plan.in_place, false)
                     }
@@ -147,7 +150,7 @@ impl Cell {
 }
 
 fn departure(allocation: &Allocation) -> impl Iterator<Item = JobEvent> + use<> {
-    let outcome = Box::new(Outcome { status: super::AllocationStatus::Complete, ..Outcome::default() });
+    let outcome = Box::new(Outcome { status: AllocationStatus::Complete, ..Outcome::default() });
     let ended = JobEvent::Ended { allocation: allocation.id(), node: allocation.node().clone(), outcome };
     allocation.eviction(StopReason::Outdated).into_iter().chain(allocation.is_live().then_some(ended))
 }

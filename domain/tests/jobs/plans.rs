@@ -21,3 +21,37 @@ fn a_plan_counts_what_stays_and_what_cannot_be_placed() {
     assert_eq!((group(2).keep, group(1).in_place, group(1).stop, group(4).unplaced), (2, 1, 1, 2));
     assert_eq!(group(4).blocked.unwrap(), "memory (40000 MB) is short on node n1");
 }
+
+#[test]
+fn a_plan_marks_as_replacing_just_what_replaces() {
+    let edits: [fn(&mut JobSpec); 6] = [
+        |spec| spec.priority = 70,
+        |spec| drop(spec.meta.insert("team".into(), "a".into())),
+        |spec| spec.groups[0].migrate = None,
+        |spec| spec.groups[0].disk = 1,
+        |spec| spec.groups[0].tasks[0].logs.max_files = 2,
+        |spec| spec.groups[0].tasks[0].logs.disabled = true,
+    ];
+    let mut rig = Rig::new();
+    rig.run(web(1));
+    for edit in edits {
+        let plan = rig.cell.plan(with(web(1), edit).into()).unwrap();
+        assert_eq!(plan.changes.iter().any(|change| change.replaces), plan.groups[0].replace == 1, "{plan:?}");
+    }
+}
+
+#[test]
+fn a_plan_keeps_what_a_batch_has_completed() {
+    let sums = |count| with(batch("sums"), |spec| spec.groups[0].count = count);
+    let mut rig = Rig::new();
+    rig.run(sums(2));
+    let first = live(&rig, "sums")[0].id();
+    rig.node("n1").end(first, exited(0));
+    rig.settle();
+
+    let group = rig.cell.plan(sums(3).into()).unwrap().groups.remove(0);
+    rig.run(sums(3));
+
+    assert_eq!(live(&rig, "sums").len(), 2);
+    assert_eq!((group.keep, group.in_place, group.replace, group.create), (1, 1, 0, 1));
+}
