@@ -1,4 +1,4 @@
-//! The limits that more than one crate enforces. `docs/limits.md` lists them all.
+//! The limits that belong to no one module. `docs/limits.md` lists them all.
 
 /// A file or a request body.
 pub const BODY_BYTES: usize = 4 << 20;
@@ -10,9 +10,9 @@ pub const COUNT: u32 = 100_000;
 /// One record: half of what a Kafka message may hold.
 pub const RECORD_BYTES: usize = 8 << 20;
 /// A job's spec as JSON, so that it fits in a record with the events that follow from it.
-pub const SPEC_BYTES: usize = 5 << 20;
+pub(crate) const SPEC_BYTES: usize = 5 << 20;
 pub const PAYLOAD_BYTES: usize = 16 << 10;
 /// The keys and values of one variable.
 pub const VARIABLE_BYTES: usize = 256 << 10;
 /// Idempotency keys that are remembered at once.
-pub const RECEIPTS: usize = 100_000;
+pub(crate) const RECEIPTS: usize = 100_000;

@@ -91,7 +91,7 @@ impl Access {
     }
 
     /// By its name, or else its id.
-    pub fn find_token(&self, token: &str) -> Result<&Token, Refusal> {
+    fn find_token(&self, token: &str) -> Result<&Token, Refusal> {
         let id = self.named.get(token).copied().or_else(|| token.parse().ok());
         id.and_then(|id| self.token(id)).ok_or_else(|| match token {
             ADMIN => Refusal::not_found("every server's own token is named admin; give the id of the one you mean"),

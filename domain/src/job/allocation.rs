@@ -119,7 +119,7 @@ words! {
 
 impl StopReason {
     /// A clause that can follow "because".
-    pub fn clause(self) -> &'static str {
+    pub(super) fn clause(self) -> &'static str {
         match self {
             Self::Stopped => "its job was stopped",
             Self::Purged => "its job was purged",

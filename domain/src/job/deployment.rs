@@ -61,7 +61,7 @@ impl Deployment {
 }
 
 impl Progress {
-    pub fn awaits_promotion(&self) -> bool {
+    pub(super) fn awaits_promotion(&self) -> bool {
         self.canaries > 0 && !self.promoted
     }
 }

@@ -123,7 +123,7 @@ fn scaled(job: &Job, group: Option<Name>, count: u32) -> Result<Arc<JobSpec>, Re
         return Err(Refusal::invalid("invalid_request", format!("{name} was launched by another job; scale that one")));
     }
     chosen.count = count;
-    spec.check().map_err(|fault| Refusal::invalid("invalid_spec", fault.to_string()))?;
+    spec.check()?;
     Ok(Arc::new(spec))
 }
 

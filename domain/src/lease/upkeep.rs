@@ -121,8 +121,7 @@ pub(super) fn of_lease(cell: &Cell, lease: &Lease, now: Timestamp) -> Owed {
             let timeout = lease.terms.patience.map_or(Owed::Nothing, |patience| {
                 due(lease.queued_at + patience, now, || pools.ending(lease, give_up(cell, lease, now)))
             });
-            let stall_after =
-                specs().map(|spec| spec.stall_after).min().filter(|span| !lease.stalled && !span.is_zero());
+            let stall_after = specs().map(|spec| spec.stall_after).min().filter(|_| !lease.stalled);
             timeout.or(|| {
                 stall_after
                     .map_or(Owed::Nothing, |span| due(lease.queued_at + span, now, || stall(cell, lease, span, now)))

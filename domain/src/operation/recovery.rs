@@ -1,13 +1,11 @@
 //! The operations that nobody asks for. Each follows from state, so none can be lost.
 
 use super::{
-    JobQueue, OperationQueue, Origin, Verb,
+    JobQueue, JobRef, OperationQueue, Origin, Verb,
     links::{Link, is_boot_target},
 };
 use crate::{
     IncarnationId, Span, Timestamp,
-    job::ActiveState,
-    operation::JobRef,
     protocol::{End, EndKind},
     spec::{JobMode, RestartWhen, words},
 };
@@ -135,7 +133,6 @@ impl JobQueue {
         let is_coming = self.restart_due.is_some()
             || self.taken_down_by.is_some()
             || self.operations().any(|operation| operation.is_automatic_start());
-        !self.pinned
-            && (is_coming || (has_policy && !matches!(self.state, ActiveState::Inactive | ActiveState::Failed)))
+        !self.pinned && (is_coming || (has_policy && !self.is_down()))
     }
 }

@@ -98,7 +98,7 @@ pub(crate) fn react(step: &mut Step, event: &Event) {
         JobEvent::StateChanged { state, end, .. } => {
             QueueCommand::Notice { job: *job, state: *state, end: end.clone(), now: step.now }
         }
-        JobEvent::Reloaded { failure, .. } => QueueCommand::NoticeReload { job: *job, failure: failure.clone() },
+        JobEvent::Reloaded { failure } => QueueCommand::NoticeReload { job: *job, failure: failure.clone() },
         _ => return,
     };
     // A purged job goes on reporting until its allocations have ended.

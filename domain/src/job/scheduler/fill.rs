@@ -24,20 +24,20 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name) -> Vec<Hind
     // The batches grow, so that a look at a large group that has no room stays cheap.
     loop {
         let job = &step.cell.jobs[id];
-        let is_leased =
-            |opening: &Opening| job.spec_at(opening.version).group(group).is_some_and(|it| !it.leases.is_empty());
-        let open = || openings(job, job.spec().group(group).expect("it is one of its groups"), step.now, &stuck);
-        if open().next().is_some_and(|first| is_leased(&first)) {
-            let version = open().next().map(|first| first.version);
-            let wanted: Vec<_> = open().filter(|opening| Some(opening.version) == version).collect();
+        let spec = job.spec().group(group).expect("it is one of its groups");
+        let mut open = openings(job, spec, step.now, &stuck).peekable();
+        let Some(version) = open.peek().map(|first| first.version).filter(|_| step.room() > 0) else {
+            return hindrances;
+        };
+        if job.spec_at(version).group(group).is_some_and(|it| !it.leases.is_empty()) {
+            let wanted: Vec<_> = open.filter(|opening| opening.version == version).collect();
             hindrances.extend(leases::fill(step, id, group, &wanted));
-            stuck.extend(version);
+            stuck.push(version);
             continue;
         }
-        let next: Vec<_> = open().take_while(|opening| !is_leased(opening)).take(batch.min(step.room())).collect();
-        let Some(version) = next.first().map(|first| first.version) else { return hindrances };
+        let next: Vec<_> = open.take_while(|opening| opening.version == version).take(batch.min(step.room())).collect();
         let mut placer = Placer::new(step.cell, job, version, group);
-        for opening in next.into_iter().take_while(|opening| opening.version == version) {
+        for opening in next {
             if !place(step, id, &mut placer, opening, Placement::default()) {
                 hindrances.push(Hindrance::Room(Box::new(placer)));
                 stuck.push(version);

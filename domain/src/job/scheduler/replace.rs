@@ -35,9 +35,10 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
                 break;
             }
             // What runs is not stopped for a successor that has nowhere to go.
-            let has_successor = node.is_some_and(|node| placer.obstacle(cell, node, Some(old)).is_none())
-                || (!job.spec().kind.runs_on_every_node() && placer.choose(cell, &[], &mut step.ids).is_some());
-            if !has_successor && !job.spec().kind.runs_on_every_node() {
+            let may_go = job.spec().kind.runs_on_every_node()
+                || node.is_some_and(|node| placer.obstacle(cell, node, Some(old)).is_none())
+                || placer.choose(cell, &[], &mut step.ids).is_some();
+            if !may_go {
                 return Some(Hindrance::Room(Box::new(placer)));
             }
             allowed -= 1;
