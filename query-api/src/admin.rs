@@ -58,7 +58,7 @@ pub(crate) async fn export(State(api): State<Api>, headers: HeaderMap) -> Result
     std::thread::spawn(move || {
         let mut output = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender));
         // An error of the log is the export's last line, and one of the output means that the client has left.
-        let _ = archive::write(records, &mut output).and_then(|_| output.flush());
+        let _ = archive::write(records, &mut output);
     });
     let body = stream::poll_fn(move |context| chunks.poll_recv(context));
     Ok(([(CONTENT_TYPE, JSON_LINES)], Body::from_stream(body)).into_response())

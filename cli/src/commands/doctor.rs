@@ -4,7 +4,7 @@ use std::{thread, time::Duration};
 
 use berth_domain::{Position, log::LogError};
 use berth_infra::{KafkaLog, KafkaSettings, PostgresSettings, PostgresViews};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -110,13 +110,8 @@ fn print(Check { name, verdict: Verdict { status, finding, remedy } }: &Check) {
 }
 
 fn server(client: &Client) -> Verdict {
-    #[derive(Deserialize)]
-    struct Head {
-        position: Position,
-    }
-
-    let answer = client.query::<Head>("{ position }", json!({}));
-    let ready = |Head { position }| client.read("/readyz", &[]).map(|_| position);
+    let answer = client.find::<Position>("{ found: position }", json!({}));
+    let ready = |position| client.read("/readyz", &[]).map(|_| position);
     match answer.and_then(ready) {
         Ok(position) => Verdict::ok(format!("{} is ready, at position {position}", client.address())),
         Err(error) => Verdict::failed(

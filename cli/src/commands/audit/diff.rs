@@ -1,18 +1,18 @@
 //! `berth audit diff`: what changed between two moments.
 
 use berth_domain::log::Moment;
-use berth_projections::rows::Difference;
-use serde::Deserialize;
+use berth_projections::{History, rows::Difference};
 use serde_json::json;
 
 use crate::{
     backend::LogArgs,
+    client::Object,
     context::Context,
     error::{Error, Result},
     output::{self, Tone, time},
 };
 
-const QUERY: &str = "query($from: Moment!, $to: Moment!) { diff(from: $from, to: $to) { json } }";
+const QUERY: &str = "query($from: Moment!, $to: Moment!) { found: diff(from: $from, to: $to) { json } }";
 
 /// Show what changed between two moments
 #[derive(clap::Args)]
@@ -25,23 +25,13 @@ pub(super) struct Args {
     to: String,
 }
 
-#[derive(Deserialize)]
-struct Data {
-    diff: Vec<Node>,
-}
-
-#[derive(Deserialize)]
-struct Node {
-    json: Difference,
-}
-
 pub(super) fn run(Args { from, to }: &Args, log: &LogArgs, context: &Context) -> Result {
     let differences: Vec<_> = if log.is_given()? {
-        let history = super::history(log)?;
+        let history = History::new(log.inspect()?, log.snapshots()?);
         berth_projections::diff(&history.cell_at(moment(from)?)?, &history.cell_at(moment(to)?)?)
     } else {
-        let data: Data = context.client()?.query(QUERY, json!({"from": from, "to": to}))?;
-        data.diff.into_iter().map(|node| node.json).collect()
+        let found: Vec<Object<Difference>> = context.client()?.find(QUERY, json!({"from": from, "to": to}))?;
+        found.into_iter().map(|difference| difference.json).collect()
     };
     if context.json {
         output::json(&json!({ "differences": differences }));

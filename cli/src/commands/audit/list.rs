@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     backend::LogArgs,
-    client::Client,
+    client::{Client, Object},
     context::Context,
     error::{Error, Result},
     output::{self, Tone, time},
@@ -20,8 +20,8 @@ const NAMES_SHOWN: usize = 8;
 const QUERY: &str = "
     query($job: String, $pool: String, $actor: String, $command: String, $text: String,
           $since: Time, $until: Time, $from: Long, $to: Long, $first: Int, $last: Int) {
-      records(job: $job, pool: $pool, actor: $actor, command: $command, text: $text,
-              since: $since, until: $until, from: $from, to: $to, first: $first, last: $last) { nodes { json } }
+      found: records(job: $job, pool: $pool, actor: $actor, command: $command, text: $text,
+        since: $since, until: $until, from: $from, to: $to, first: $first, last: $last) { nodes { json } }
     }";
 
 /// Tell what happened, oldest first
@@ -154,7 +154,7 @@ fn print(record: &RecordRow) {
     let (when, command) = (Tone::Faint.paint(time::local(record.time)), Tone::Strong.paint(command));
     let stories: String =
         record.events.iter().map(|event| format!("\n{:9}{}", "", event.story.replace('\n', "\n           "))).collect();
-    let stories = if stories.is_empty() { Tone::Faint.paint(" (only bookkeeping)").to_string() } else { stories };
+    let stories = if stories.is_empty() { Tone::Faint.paint(" (only bookkeeping)") } else { stories };
     say!("{position:>7}  {when}  {command} by {actor}{stories}");
 }
 
@@ -245,16 +245,8 @@ impl Teller for Client {
 /// `end` is `first` or `last`.
 fn page(client: &Client, filter: &RecordFilter, end: &str, size: usize) -> Result<Vec<RecordRow>> {
     #[derive(Deserialize)]
-    struct Data {
-        records: Connection,
-    }
-    #[derive(Deserialize)]
-    struct Connection {
-        nodes: Vec<Node>,
-    }
-    #[derive(Deserialize)]
-    struct Node {
-        json: RecordRow,
+    struct Records {
+        nodes: Vec<Object<RecordRow>>,
     }
 
     let RecordFilter { job, pool, actor, command, since, until, from, to, text } = filter;
@@ -262,5 +254,5 @@ fn page(client: &Client, filter: &RecordFilter, end: &str, size: usize) -> Resul
         "job": job, "pool": pool, "actor": actor, "command": command, "text": text,
         "since": since, "until": until, "from": from, "to": to, end: size,
     });
-    Ok(client.query::<Data>(QUERY, variables)?.records.nodes.into_iter().map(|node| node.json).collect())
+    Ok(client.find::<Records>(QUERY, variables)?.nodes.into_iter().map(|node| node.json).collect())
 }

@@ -7,8 +7,10 @@ mod verify;
 
 use std::io::BufReader;
 
-use berth_projections::archive::{self, Records};
-use berth_projections::{History, ViewError};
+use berth_projections::{
+    ViewError,
+    archive::{self, Records},
+};
 
 use crate::{
     backend::LogArgs,
@@ -69,8 +71,4 @@ impl From<ViewError> for Error {
             _ => Self::failed("unavailable", error),
         }
     }
-}
-
-fn history(log: &LogArgs) -> Result<History> {
-    Ok(History::new(log.inspect()?, log.snapshots()?))
 }
