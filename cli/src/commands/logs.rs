@@ -52,7 +52,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     since: Option<Timestamp>,
 
-    /// Only the last lines of each task
+    /// Only the last lines of what each task has written so far
     #[arg(short = 'n', long, value_name = "LINES")]
     tail: Option<u32>,
 
@@ -125,6 +125,7 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
 
 fn follow(client: &Client, args: &Args, first: &JobStatus, mut tails: Tails) -> Result {
     Source::all_of(first).into_iter().for_each(|source| tails.add(source));
+    tails.drop_limit();
     client.on_change(|| {
         let mut jobs = lookup::named(client, std::slice::from_ref(&first.job.name))?;
         let Some(status) = jobs.pop().filter(|status| status.job.incarnation == first.job.incarnation) else {

@@ -162,6 +162,11 @@ impl Tails {
         self.known.insert((source.allocation, source.task.clone()));
     }
 
+    /// Sources that are added from now on are read from their first line, whatever the query's `tail`.
+    pub(crate) fn drop_limit(&mut self) {
+        self.query.tail = None;
+    }
+
     /// Ignores a source that it knows. One that has ended is read at once, so that history stays in order.
     pub(crate) fn add(&mut self, source: Source) {
         if !self.known.insert((source.allocation, source.task.clone())) {

@@ -1,5 +1,6 @@
 //! Jobs as the command line shows them, the tour, the examples and the packages.
 
+mod answers;
 mod command_line;
 mod deployments;
 mod examples;

@@ -1,0 +1,21 @@
+//! Commands tell the whole truth: every line, every failure, and every time in one zone.
+
+use berth_tests::{Server, service};
+
+use crate::{await_output, run};
+
+#[test]
+fn following_the_last_lines_misses_none_of_a_later_allocation() {
+    let server = Server::start();
+    run(&server, &service("web", "echo one; echo two; exec sleep 600")).ok();
+    await_output(&server, "web", "two");
+    let mut logs = server.spawn(&["logs", "-f", "-n", "1", "web"]);
+    logs.await_line("two");
+
+    logs.freeze();
+    server.berth(&["restart", "web"]).ok();
+    await_output(&server, "web", "two\none\ntwo");
+    server.berth(&["stop", "web"]).ok();
+    logs.thaw();
+    assert_eq!(logs.wait().ok().stdout, "two\none\ntwo\n");
+}
