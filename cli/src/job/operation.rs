@@ -67,7 +67,7 @@ pub(super) fn progress(job: &JobRow, operation: Option<OperationId>) -> Progress
 /// Waits for them all, and then fails if one has. With `stops`, a job that is purged meanwhile counts as done.
 pub(crate) fn await_all(client: &Client, context: &Context, operations: Vec<Queued>, stops: bool) -> Result<Vec<Done>> {
     let mut waiting: Vec<_> = operations.into_iter().map(|queued| (queued, Narrator::default())).collect();
-    let mut outcomes = Vec::new();
+    let mut outcomes: Vec<Result<Done>> = Vec::new();
     client.on_change(|| {
         let names: Vec<Name> = waiting.iter().map(|(queued, _)| queued.job.clone()).collect();
         let jobs = lookup::named(client, &names)?;
@@ -91,6 +91,8 @@ pub(crate) fn await_all(client: &Client, context: &Context, operations: Vec<Queu
         });
         Ok(waiting.is_empty().then_some(()))
     })?;
+    // The first failure is the command's own, which its caller tells.
+    outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).skip(1).for_each(|error| _ = error.report(false));
     outcomes.into_iter().collect()
 }
 

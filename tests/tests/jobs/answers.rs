@@ -19,3 +19,12 @@ fn following_the_last_lines_misses_none_of_a_later_allocation() {
     logs.thaw();
     assert_eq!(logs.wait().ok().stdout, "two\none\ntwo\n");
 }
+
+#[test]
+fn every_start_that_fails_is_told() {
+    let server = Server::start();
+    for file in ["one.service", "two.service"] {
+        server.berth(&["load", &server.write(file, "[Service]\nType=oneshot\nExecStart=/bin/false\n")]).ok();
+    }
+    server.berth(&["start", "one", "two"]).exits(1).says("start of one failed").says("start of two failed");
+}
