@@ -33,7 +33,7 @@ use crate::{
   berth exec web -- sh
   berth exec web --task proxy --alloc 1a2b -- cat local/proxy.conf")]
 pub(crate) struct Args {
-    /// Its name, or enough of the beginning
+    /// Its whole name
     job: String,
 
     /// The task, if the group runs several
@@ -56,7 +56,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, context: &Context) -> Result {
     let client = context.client()?;
     let mut status = lookup::by_prefix(&client, &args.job)?;
-    if status.job.name.as_str() != args.job.trim_end_matches(".service") {
+    if !matches!(args.job.strip_prefix(status.job.name.as_str()), Some("" | ".service")) {
         return Err(Error::failed(
             "not_found",
             format!("there is no job {}; did you mean {}?", args.job, status.job.name),

@@ -99,7 +99,7 @@ pub(crate) fn command_each<T: DeserializeOwned>(
 
 /// The lives of a name that a purge has ended, oldest first.
 pub(crate) fn earlier_lives(client: &Client, job: &str, at: Option<&str>) -> Result<Vec<IncarnationRow>> {
-    client.list("incarnations", &[("job", json!(job.trim_end_matches(".service"))), ("at", json!(at))])
+    client.list("incarnations", &[("job", json!(job)), ("at", json!(at))])
 }
 
 /// The versions that a job keeps, newest first.

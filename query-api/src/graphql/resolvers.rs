@@ -46,7 +46,7 @@ pub(super) fn find(parent: &str, field: &str) -> Option<Resolver> {
         ("Query", "lease") => |call| one(call, kind::LEASE, "id"),
         ("Query", "holder") => |call| one(call, kind::HOLDER, "name"),
         ("Query", "jobs") => jobs,
-        ("Query", "incarnations") => |call| incarnations(call, call.arguments.text("job")?),
+        ("Query", "incarnations") => |call| incarnations(call, call.arguments.text("job")?.as_deref().map(job_names)),
         ("Query", "allocations") => |call| allocations(call, incarnation_of_job(call)?, call.arguments.text("node")?),
         ("Query", "deployments") => deployments,
         ("Query", "nodes") => nodes,
@@ -64,7 +64,7 @@ pub(super) fn find(parent: &str, field: &str) -> Option<Resolver> {
         ("Query", "services") => |call| listed_by(call, "name", survey::services),
         ("Query", "dependencies") => |call| listed_by(call, "job", survey::dependencies),
         ("Job", "allocations") => |call| allocations(call, Some(vec![call.parent_text("incarnation")]), None),
-        ("Job", "incarnations") => |call| incarnations(call, Some(call.parent_text("name"))),
+        ("Job", "incarnations") => |call| incarnations(call, Some(vec![call.parent_text("name")])),
         ("Job", "versions") => |call| computed(call, |cell| versions(call, cell)),
         ("Job", "spec") => |call| computed(call, |cell| versions(call, cell).first().map(|newest| newest.spec.clone())),
         ("Node", "allocations") => |call| allocations(call, None, Some(call.parent_text("name"))),
@@ -94,10 +94,15 @@ fn one(call: &Call, kind: &'static str, argument: &str) -> Result<Value, Problem
     Ok(found.parse()?.pop().unwrap_or_default())
 }
 
-/// The row with this id, or null. A unit goes by its name with or without `.service`.
+/// A unit goes by its name with or without `.service`.
+fn job_names(name: &str) -> Vec<String> {
+    name.strip_suffix(".service").into_iter().chain([name]).map(str::to_owned).collect()
+}
+
+/// The row with this id, or null.
 pub(super) fn row(viewpoint: &Viewpoint, kind: &'static str, id: &str) -> Result<Value, Problem> {
-    let ids = id.strip_suffix(".service").filter(|_| kind == kind::JOB).into_iter().chain([id]).map(str::to_owned);
-    let found = viewpoint.select(Selection { kind, ids: Some(ids.collect()), ..Selection::default() })?;
+    let ids = if kind == kind::JOB { job_names(id) } else { vec![id.to_owned()] };
+    let found = viewpoint.select(Selection { kind, ids: Some(ids), ..Selection::default() })?;
     Ok(found.parse()?.pop().unwrap_or_default())
 }
 
@@ -113,8 +118,7 @@ fn jobs(call: &Call) -> Result<Value, Problem> {
     connection::of_rows(call, Selection { states, owners, ids, ..by_prefix(call, kind::JOB)? })
 }
 
-fn incarnations(call: &Call, job: Option<String>) -> Result<Value, Problem> {
-    let owners = job.map(|job| vec![job]);
+fn incarnations(call: &Call, owners: Option<Vec<String>>) -> Result<Value, Problem> {
     connection::of_rows(call, Selection { kind: kind::INCARNATION, owners, ..Selection::default() })
 }
 

@@ -28,3 +28,13 @@ fn every_start_that_fails_is_told() {
     }
     server.berth(&["start", "one", "two"]).exits(1).says("start of one failed").says("start of two failed");
 }
+
+#[test]
+fn a_name_that_ends_like_a_unit_is_found() {
+    let server = Server::start();
+    run(&server, &service("web.service", "exec sleep 600")).ok();
+    server.berth(&["exec", "web.service", "--", "true"]).ok();
+    server.berth(&["exec", "web", "--", "true"]).exits(1).says("did you mean web.service?");
+    server.berth(&["purge", "web.service"]).ok();
+    server.berth(&["history", "web.service"]).ok().says("has been purged");
+}
