@@ -118,8 +118,15 @@ impl Viewpoint {
         }
         // These rows never change, and their ids begin with their positions.
         let end = render::position_id(past.cell.position() + 1);
-        let before = Some(selection.before.clone().map_or(end.clone(), |before| before.min(end)));
-        let mut page = self.read_store(&[Selection { before, ..selection.clone() }], 0)?;
-        Ok(page.results.pop().unwrap_or_default())
+        let select =
+            |selection| self.read_store(&[selection], 0).map(|mut page| page.results.pop().unwrap_or_default());
+        let so_far = Selection { before: Some(end), count: false, ..selection.clone() };
+        let before = selection.before.iter().chain(&so_far.before).min().cloned();
+        let mut selected = select(Selection { before, ..so_far.clone() })?;
+        // The store's own count ignores the bounds.
+        if selection.count {
+            selected.count = Some(select(Selection { after: None, limit: None, ..so_far })?.rows.len() as u64);
+        }
+        Ok(selected)
     }
 }

@@ -38,3 +38,15 @@ fn a_name_that_ends_like_a_unit_is_found() {
     server.berth(&["purge", "web.service"]).ok();
     server.berth(&["history", "web.service"]).ok().says("has been purged");
 }
+
+#[test]
+fn a_count_of_the_past_leaves_out_later_purges() {
+    let server = Server::start();
+    let live_once = || {
+        server.berth(&["load", &server.write("web.service", "[Service]\nExecStart=/bin/true\n")]).ok();
+        server.api.command("PurgeJob", serde_json::json!({"job": "web"})).position()
+    };
+    let (first, _) = (live_once(), live_once());
+    let data = server.api.graphql(&format!("{{ incarnations(at: {first}) {{ totalCount }} }}"));
+    assert_eq!(data["incarnations"]["totalCount"], 1);
+}
