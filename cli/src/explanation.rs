@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     client::{Client, Object},
     error::Result,
-    output::Tone,
+    output::{Tone, time},
 };
 
 /// Deeper causes are numbered instead of indented further, so that a long chain stays readable.
@@ -42,7 +42,8 @@ pub(crate) fn tree(why: &Why) -> Vec<String> {
             lines.push(format!("{lead}{deadlock}{} {} {}", step.kind, step.name, Tone::Faint.paint("(see above)")));
             continue;
         }
-        let mut summary = step.summary.lines();
+        let summary = time::localized(&step.summary);
+        let mut summary = summary.lines();
         lines.push(format!("{lead}{deadlock}{}", summary.next().unwrap_or(&step.name)));
         lines.extend(summary.map(|line| format!("{faint_indent}  {line}")));
         lines.extend(step.remedy.iter().map(|remedy| format!("{faint_indent}{} {remedy}", Tone::Cyan.paint("→"))));

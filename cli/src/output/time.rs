@@ -17,6 +17,17 @@ pub(crate) fn local(time: Timestamp) -> String {
     }
 }
 
+/// The server words its times in UTC. This rewrites those in a text as [`local`] has them.
+pub(crate) fn localized(text: &str) -> String {
+    const LENGTH: usize = "2026-12-25T14:03:07.000Z".len();
+    let piece = |piece: &str| {
+        let (words, written) = piece.split_at_checked(piece.len().checked_sub(LENGTH)?)?;
+        let time = Timestamp(written.parse::<jiff::Timestamp>().ok()?.as_millisecond().try_into().ok()?);
+        Some(format!("{words}{}", local(time)))
+    };
+    text.split_inclusive('Z').map(|text| piece(text).unwrap_or_else(|| text.to_owned())).collect()
+}
+
 /// `3m20s ago` or `in 30s`.
 pub(crate) fn relative(time: Timestamp, now: Timestamp) -> String {
     if time > now { format!("in {}", rough(time.since(now))) } else { format!("{} ago", rough(now.since(time))) }

@@ -50,3 +50,13 @@ fn a_count_of_the_past_leaves_out_later_purges() {
     let data = server.api.graphql(&format!("{{ incarnations(at: {first}) {{ totalCount }} }}"));
     assert_eq!(data["incarnations"]["totalCount"], 1);
 }
+
+#[test]
+fn why_tells_times_in_the_zone_that_history_does() {
+    let server = Server::start();
+    server.berth(&["load", &server.write("web.service", "[Service]\nExecStart=/bin/true\n")]).ok();
+    server.berth(&["purge", "web"]).ok();
+    let why = server.shell("TZ=JST-9 berth why web").ok().stdout;
+    let (_, time) = why.lines().next().unwrap().rsplit_once(" at ").unwrap();
+    server.shell("TZ=JST-9 berth history web").ok().says(time);
+}

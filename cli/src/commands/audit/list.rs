@@ -154,7 +154,7 @@ fn print(record: &RecordRow) {
     let (when, command) = (Tone::Faint.paint(time::local(record.time)), Tone::Strong.paint(command));
     let stories: String =
         record.events.iter().map(|event| format!("\n{:9}{}", "", event.story.replace('\n', "\n           "))).collect();
-    let stories = if stories.is_empty() { Tone::Faint.paint(" (only bookkeeping)") } else { stories };
+    let stories = if stories.is_empty() { Tone::Faint.paint(" (only bookkeeping)") } else { time::localized(&stories) };
     say!("{position:>7}  {when}  {command} by {actor}{stories}");
 }
 

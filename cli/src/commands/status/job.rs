@@ -48,7 +48,7 @@ fn print_fields(job: &JobRow, now: Timestamp) {
         ("Name", Tone::Strong.paint(&job.name)),
         ("Description", job.description.clone()),
         ("State", Tone::state(job.state)),
-        ("Failure", job.failure.as_ref().map(|failure| Tone::Bad.paint(failure)).unwrap_or_default()),
+        ("Failure", job.failure.as_ref().map(|failure| Tone::Bad.paint(time::localized(failure))).unwrap_or_default()),
         ("Last end", end.map(|end| end.message.clone()).unwrap_or_default()),
         ("Next restart", job.restart_due.map(when).unwrap_or_default()),
         ("Next launch", job.next_launch_at.map(when).unwrap_or_default()),

@@ -75,7 +75,8 @@ fn announce_moment(client: &Client, at: &str) -> Result<Timestamp> {
         let query = "query($at: Moment) { found: records(at: $at, last: 1) { nodes { json } } }";
         client.find::<Records>(query, json!({"at": at}))?.nodes.pop().map(|record| record.json.time)
     } else {
-        time::parse(at).ok()
+        // A time that is yet to come shows the present.
+        time::parse(at).ok().map(|moment| moment.min(time::now()))
     };
     say!("{}\n", Tone::Warning.paint(format!("As of {}", moment.map_or(format!("position {at}"), time::local))));
     Ok(moment.unwrap_or_else(time::now))

@@ -37,7 +37,7 @@ fn print_problems(problems: &[ProblemRow]) {
     say!("{}", Tone::Strong.paint("Failing or stuck"));
     for ProblemRow { kind, name, condition, reason, .. } in problems.iter().take(MOST_PROBLEMS) {
         let tone = if matches!(condition.as_str(), "blocked" | "stalled") { Tone::Warning } else { Tone::Bad };
-        let reason = reason.trim_end().replace('\n', "\n    ");
+        let reason = time::localized(reason.trim_end()).replace('\n', "\n    ");
         say!("{} {kind} {}: {reason}", tone.paint(format!("{condition:8}")), Tone::Strong.paint(name));
     }
     if problems.len() > MOST_PROBLEMS {
