@@ -1,21 +1,26 @@
 //! `berth audit list`: the log as a story.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    io::{self, BufWriter, Seek, Write},
+};
 
 use berth_domain::{Name, Position, Timestamp};
 use berth_projections::{History, RecordFilter, rows::RecordRow};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
     backend::LogArgs,
     client::{Client, Object},
     context::Context,
-    error::{Error, Result},
+    error::{Error, OrFail, Result},
     output::{self, Tone, time},
 };
 
 const PAGE: usize = 500;
+/// A longer JSON document is gathered in a temporary file.
+const DOCUMENT_BYTES: usize = 16 << 20;
 const NAMES_SHOWN: usize = 8;
 const QUERY: &str = "
     query($job: String, $pool: String, $actor: String, $command: String, $text: String,
@@ -62,12 +67,6 @@ pub(super) struct Args {
     follow: bool,
 }
 
-#[derive(Serialize)]
-struct Document {
-    position: Position,
-    records: Vec<RecordRow>,
-}
-
 /// Where the stories come from.
 trait Teller {
     /// Shows the records that pass. The filter's `to` is set, and not past the head.
@@ -95,28 +94,41 @@ pub(super) fn run(args: Args, log: &LogArgs, context: &Context) -> Result {
     // A follower may wait for a name that is yet to come.
     let filter = if follow { filter } else { with_whole_names(&*teller, filter, head)? };
 
-    let (mut records, mut shown) = (Vec::new(), 0);
-    let mut show = |record| {
-        shown += 1;
-        match (context.json, follow) {
-            (true, false) => records.push(record),
-            (true, true) => output::json(&record),
-            (false, _) => print(&record),
-        }
-    };
     let so_far = up_to(&filter, head);
-    match last {
-        Some(count) => teller.last(&so_far, count)?.into_iter().for_each(&mut show),
-        None => teller.tell(&so_far, &mut show)?,
+    let tell = |show: &mut dyn FnMut(RecordRow)| match last {
+        Some(count) => teller.last(&so_far, count).map(|records| records.into_iter().for_each(show)),
+        None => teller.tell(&so_far, show),
+    };
+    if context.json && !follow {
+        return print_document(head, tell);
     }
+    let mut has_shown = false;
+    let mut show = |record: RecordRow| {
+        has_shown = true;
+        if context.json { output::json(&record) } else { print(&record) }
+    };
+    tell(&mut show)?;
     if follow {
         return teller.tell_new(&filter.after(head), &mut show);
     }
-    if context.json {
-        output::json(&Document { position: head, records });
-    } else if shown == 0 && last != Some(0) {
+    if !has_shown && last != Some(0) {
         note!("none of the log's {head} records passes the filters");
     }
+    Ok(())
+}
+
+/// Nothing is printed until all is read, so that an error on the way is still the only document.
+fn print_document(head: Position, tell: impl FnOnce(&mut dyn FnMut(RecordRow)) -> Result) -> Result {
+    let mut spool = BufWriter::new(tempfile::spooled_tempfile(DOCUMENT_BYTES));
+    let (mut written, mut comma) = (write!(spool, r#"{{"position":{head},"records":["#), "");
+    tell(&mut |record| {
+        if written.is_ok() {
+            written = write!(spool, "{comma}").and_then(|()| Ok(serde_json::to_writer(&mut spool, &record)?));
+            comma = ",";
+        }
+    })?;
+    written.and_then(|()| writeln!(spool, "]}}")).and_then(|()| spool.rewind()).or_cannot("write a temporary file")?;
+    output::or_exit(io::copy(spool.get_mut(), &mut io::stdout()).map(drop));
     Ok(())
 }
 
