@@ -18,7 +18,7 @@ pub(crate) struct Context {
     pub(crate) addr: Option<String>,
 
     /// Trust these certificate authorities for HTTPS, in place of the system's
-    #[arg(long, global = true, env = "BERTH_CACERT", value_name = "PEM", hide_env_values = true)]
+    #[arg(long, global = true, env = unless_empty("BERTH_CACERT"), value_name = "PEM", hide_env_values = true)]
     pub(crate) ca_file: Option<PathBuf>,
 }
 
@@ -38,4 +38,9 @@ impl Context {
         let stream = if self.json { output::Stream::Stderr } else { output::Stream::Stdout };
         let _ = stream.line(line.as_ref());
     }
+}
+
+/// Scripts often set a variable to nothing, which clap would refuse as a path.
+fn unless_empty(variable: &'static str) -> Option<&'static str> {
+    std::env::var_os(variable).is_none_or(|value| !value.is_empty()).then_some(variable)
 }

@@ -60,3 +60,8 @@ fn why_tells_times_in_the_zone_that_history_does() {
     let (_, time) = why.lines().next().unwrap().rsplit_once(" at ").unwrap();
     server.shell("TZ=JST-9 berth history web").ok().says(time);
 }
+
+#[test]
+fn an_empty_ca_file_variable_counts_as_unset() {
+    Server::start().shell("BERTH_CACERT= berth status").ok();
+}
