@@ -11,7 +11,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::{PATIENCE, Sandbox, wait::poll};
+use crate::{PATIENCE, Sandbox, until, wait::poll};
 
 /// It is killed when it is dropped. Its output goes to files, so it never blocks on a pipe.
 pub struct Process {
@@ -82,8 +82,10 @@ impl Process {
         self.child.wait().expect("it is our child");
     }
 
+    /// Returns once it has stopped: until one of its threads takes the signal, the others work on.
     pub fn freeze(&mut self) {
         self.signal(Signal::STOP);
+        until("it is frozen", || stat_field(self.pid(), 3).is_some_and(|state| state == "T"));
     }
 
     pub fn thaw(&mut self) {

@@ -3,13 +3,14 @@
 use std::{
     env,
     ffi::{OsStr, OsString},
-    fs,
+    fs, io, mem,
     net::TcpListener,
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    ptr,
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicU32, Ordering},
     },
 };
@@ -34,12 +35,15 @@ struct Folder {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let directory = tempfile::Builder::new().prefix("berth-").rand_bytes(10).tempdir().expect("a temporary folder");
         // Some tasks run as other users.
+        rustix::process::umask(0o022.into());
+        let directory = tempfile::Builder::new().prefix("berth-").rand_bytes(10).tempdir().expect("a temporary folder");
         fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).expect("the folder is ours");
         fs::create_dir(directory.path().join(".output")).expect("the folder is ours");
-        let inherited = ["PATH", "RUST_LOG", "RUST_BACKTRACE"].into_iter();
-        let mut env: Vec<_> = inherited.filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
+        // Tests wait for messages that a `RUST_LOG` meant for another program would silence.
+        let inherited = [("PATH", "PATH"), ("RUST_LOG", "BERTH_TEST_LOG"), ("RUST_BACKTRACE", "RUST_BACKTRACE")];
+        let mut env: Vec<_> =
+            inherited.into_iter().filter_map(|(name, source)| Some((name.into(), env::var_os(source)?))).collect();
         env.push(("HOME".into(), directory.path().into()));
         // No test may reach the machine's own engine.
         env.push(("DOCKER_HOST".into(), format!("unix://{}/{}", directory.path().display(), engine::SOCKET).into()));
@@ -102,6 +106,8 @@ impl Sandbox {
         path.extend([":".into(), env::var_os("PATH").unwrap_or_default()]);
         let mut command = Command::new(program);
         command.env_clear().envs(self.env.clone()).env("PATH", path).current_dir(self.root()).stdin(Stdio::null());
+        // SAFETY: it makes only calls that are allowed between fork and exec.
+        unsafe { command.pre_exec(reset_signals) };
         command
     }
 
@@ -123,6 +129,20 @@ impl Drop for Folder {
     }
 }
 
+/// Under `nohup`, or in the background of a script, programs would inherit signals that are ignored.
+fn reset_signals() -> io::Result<()> {
+    // SAFETY: the default action needs no handler, and the set outlives the calls that use it.
+    unsafe {
+        for signal in 1..=libc::SIGSYS {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        let mut none = mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, ptr::null_mut());
+    }
+    Ok(())
+}
+
 pub fn binary() -> PathBuf {
     let path = env::var_os("BERTH_BIN").map_or_else(|| repository().join("target/debug/berth"), PathBuf::from);
     fs::canonicalize(&path).unwrap_or_else(|_| panic!("{} is missing: run `cargo build` first", path.display()))
@@ -132,8 +152,10 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are in the repository")
 }
 
-/// A loopback port that is free now, and lies below those that berth and the kernel hand out.
+/// A loopback port that is free now, and lies below those that berth and the kernel hand out. No two tests get the same.
 pub fn free_port() -> u16 {
-    let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..19_000)).take(1000);
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..9000).into());
+    let next = || 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 9000) as u16;
+    let mut candidates = std::iter::repeat_with(next).take(1000);
     candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
 }
