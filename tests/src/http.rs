@@ -1,4 +1,4 @@
-//! A server's HTTP interface, with no retries.
+//! A server's HTTP interface, with no retries unless they are asked for.
 
 use reqwest::{
     Method,
@@ -7,7 +7,7 @@ use reqwest::{
 };
 use serde_json::{Value, json};
 
-use crate::PATIENCE;
+use crate::{PATIENCE, eventually};
 
 /// It can be cloned into other threads, and outlives a restart of its server.
 #[derive(Clone)]
@@ -15,6 +15,7 @@ pub struct Api {
     pub url: String,
     pub token: String,
     client: Client,
+    is_patient: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -30,11 +31,16 @@ impl Api {
     pub fn new(url: &str, token: &str) -> Self {
         // The servers of the tests have certificates that nobody has signed.
         let client = http_client().tls_danger_accept_invalid_certs(true).build().expect("an HTTP client");
-        Self { url: url.to_owned(), token: token.to_owned(), client }
+        Self { url: url.to_owned(), token: token.to_owned(), client, is_patient: false }
     }
 
     pub fn with_token(&self, token: &str) -> Self {
         Self { token: token.to_owned(), ..self.clone() }
+    }
+
+    /// One that asks again after a 503, as real clients do, and gives each command an idempotency key for that.
+    pub fn patient(&self) -> Self {
+        Self { is_patient: true, ..self.clone() }
     }
 
     /// A request with the token, to adjust and then give to [`Answer::to`].
@@ -44,7 +50,7 @@ impl Api {
 
     #[track_caller]
     pub fn get(&self, path: &str) -> Answer {
-        Answer::to(self.request(Method::GET, path).header("Berth-Min-Position", "head")).expect("an answer")
+        self.send(self.request(Method::GET, path).header("Berth-Min-Position", "head")).expect("an answer")
     }
 
     #[track_caller]
@@ -54,7 +60,8 @@ impl Api {
 
     pub fn try_command(&self, name: &str, body: &Value, idempotency_key: Option<&str>) -> reqwest::Result<Answer> {
         let request = self.request(Method::POST, &format!("/v1/commands/{name}")).json(body);
-        Answer::to(match idempotency_key {
+        let own_key = self.is_patient.then(|| fastrand::u64(..).to_string());
+        self.send(match idempotency_key.or(own_key.as_deref()) {
             Some(key) => request.header("Idempotency-Key", key),
             None => request,
         })
@@ -64,9 +71,16 @@ impl Api {
     #[track_caller]
     pub fn graphql(&self, query: &str) -> Value {
         let request = self.request(Method::POST, "/graphql").header("Berth-Min-Position", "head");
-        let answer = Answer::to(request.json(&json!({"query": query}))).expect("an answer");
+        let answer = self.send(request.json(&json!({"query": query}))).expect("an answer");
         assert!(answer.status == 200 && answer.body["errors"].is_null(), "{query} gave {}", answer.text);
         answer.body["data"].clone()
+    }
+
+    pub(crate) fn send(&self, request: RequestBuilder) -> reqwest::Result<Answer> {
+        eventually("an answer other than 503", || {
+            let answer = Answer::to(request.try_clone().expect("its body is no stream"));
+            (!self.is_patient || !answer.as_ref().is_ok_and(|answer| answer.status == 503)).then_some(answer)
+        })
     }
 }
 

@@ -92,7 +92,7 @@ impl Server {
     #[track_caller]
     pub fn job(&self, name: &str) -> Value {
         let request = self.api.request(reqwest::Method::GET, "/v1/status").query(&[("job", name)]);
-        let answer = crate::Answer::to(request.header("Berth-Min-Position", "head")).expect("an answer");
+        let answer = self.api.send(request.header("Berth-Min-Position", "head")).expect("an answer");
         assert!(answer.status < 500, "{}", answer.text);
         if answer.body["name"] == name { answer.body } else { Value::Null }
     }

@@ -1,17 +1,26 @@
 //! Two servers on one Kafka.
 
-use std::env;
+use std::{
+    env, thread,
+    time::{Duration, Instant},
+};
 
-use berth_tests::{Sandbox, Server, eventually, pids, service, until};
+use berth_tests::{Answer, Api, Sandbox, Server, pids, service, until};
 use serde_json::json;
 
 use crate::{loading, with_new_token};
+
+/// With the default, a mere pause of the leader would move the lead.
+const STEADY: [&str; 2] = ["--standby-timeout", "6s"];
 
 #[test]
 fn a_standby_forwards_commands_hosts_tasks_and_takes_over() {
     let (sandbox, flags) = (Sandbox::new(), kafka_flags());
     let start = |name: &str, more: &[&str]| {
-        Server::start_in(&sandbox, name, &[&flags.each_ref().map(String::as_str)[..], more].concat())
+        let flags = [&flags.each_ref().map(String::as_str)[..], &STEADY, more].concat();
+        let mut server = Server::start_in(&sandbox, name, &flags);
+        server.api = server.api.patient();
+        server
     };
     let mut leader = start("first", &["--no-agent"]);
     let standby = start("second", &["--name", "second"]);
@@ -29,8 +38,7 @@ fn a_standby_forwards_commands_hosts_tasks_and_takes_over() {
     leader.spawn(&["logs", "web", "-f"]).await_line("on-the-standby");
 
     leader.kill();
-    let repeat = || standby.api.try_command("RunJob", &loading("idle"), Some("key")).ok().filter(|it| it.status != 503);
-    assert_eq!(eventually("the takeover", repeat).body, first.body);
+    assert_eq!(standby.api.try_command("RunJob", &loading("idle"), Some("key")).unwrap().body, first.body);
     assert_eq!(pids(&standby.await_state("web", "active")), running);
     standby.berth(&["stop", "web"]).ok();
 }
@@ -42,7 +50,8 @@ fn a_command_for_a_dead_leader_waits_for_the_takeover() {
     let mut leader = Server::start_in(&sandbox, "first", &flags);
     let standby = Server::start_in(&sandbox, "second", &flags);
     leader.kill();
-    assert_eq!(standby.api.command("RunJob", loading("web")).result()["version"], 0);
+    let answer = through_takeover(&standby.api, |api| api.command("RunJob", loading("web")));
+    assert_eq!(answer.result()["version"], 0);
 }
 
 #[test]
@@ -51,7 +60,7 @@ fn a_command_with_a_key_outlasts_a_frozen_leader() {
     let flags = [&flags.each_ref().map(String::as_str)[..], &["--no-agent"]].concat();
     let [mut leader, standby] = ["first", "second"].map(|data| Server::start_in(&sandbox, data, &flags));
     leader.process.freeze();
-    let answer = standby.api.try_command("RunJob", &loading("web"), Some("key")).unwrap();
+    let answer = through_takeover(&standby.api, |api| api.try_command("RunJob", &loading("web"), Some("key")).unwrap());
     leader.process.thaw();
     assert_eq!(answer.result()["version"], 0);
 }
@@ -60,7 +69,7 @@ fn a_command_with_a_key_outlasts_a_frozen_leader() {
 fn an_agent_leaves_a_frozen_leader_which_stands_by_when_it_thaws() {
     let (sandbox, flags) = (Sandbox::new(), kafka_flags());
     let token = sandbox.write("token", "the-token-of-both-servers");
-    let flags = [&flags.each_ref().map(String::as_str)[..], &["--no-agent", "--token-file", &token]].concat();
+    let flags = [&flags.each_ref().map(String::as_str)[..], &STEADY, &["--no-agent", "--token-file", &token]].concat();
     let [mut first, second] = ["first", "second"].map(|data| Server::start_in(&sandbox, data, &flags));
     let _agent = first.agent("worker", &["--server", &second.api.url]);
     first.berth(&["var", "put", "db", "password=sealed-by-the-first"]).ok();
@@ -71,7 +80,24 @@ fn an_agent_leaves_a_frozen_leader_which_stands_by_when_it_thaws() {
     first.process.thaw();
     first.process.await_line("standing by");
     first.berth(&["var", "get", "db"]).ok().says("sealed-by-the-first");
-    assert!(second.api.get("/metrics").text.contains("\nberth_leader 1\n"));
+    assert!(leads(&second.api));
+}
+
+/// Asks a standby whose leader has just failed. It holds a command only for so long, so a slow takeover excuses a 503.
+fn through_takeover(standby: &Api, ask: impl Fn(&Api) -> Answer + Sync) -> Answer {
+    const SHORTEST_HOLD: Duration = Duration::from_secs(3);
+    let began = Instant::now();
+    thread::scope(|scope| {
+        let asking = scope.spawn(|| ask(standby));
+        until("the takeover", || leads(standby));
+        let was_slow = began.elapsed() >= SHORTEST_HOLD;
+        let answer = asking.join().unwrap();
+        if answer.status == 503 && was_slow { ask(&standby.patient()) } else { answer }
+    })
+}
+
+fn leads(api: &Api) -> bool {
+    api.get("/metrics").text.contains("\nberth_leader 1\n")
 }
 
 fn kafka_flags() -> [String; 4] {

@@ -1,6 +1,6 @@
 //! Which log a folder, a topic and a schema belong to.
 
-use berth_tests::Server;
+use berth_tests::{Server, until};
 use rdkafka::{
     ClientConfig,
     admin::{AdminClient, AdminOptions},
@@ -51,6 +51,10 @@ fn a_log_that_has_vanished_is_never_made_anew() {
         (format!("berth.{}.log", shared.cell), AdminOptions::new().operation_timeout(Some(berth_tests::PATIENCE)));
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(admin.delete_topics(&[&topic], &options)).unwrap();
+    until("the broker has heard of that", || {
+        let metadata = admin.inner().fetch_metadata(None, berth_tests::PATIENCE).unwrap();
+        metadata.topics().iter().all(|found| found.name() != topic)
+    });
     refused(&server, "data", &shared.log()).says("there is no topic");
 }
 

@@ -2,7 +2,7 @@
 
 use std::{env, process::Command};
 
-use berth_tests::{Api, Sandbox, Server, free_port, is_alive, pids, repository, service, until};
+use berth_tests::{Api, Sandbox, Server, eventually, free_port, is_alive, pids, repository, service, until};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -40,15 +40,20 @@ impl Drop for Services {
     }
 }
 
+/// Waits until the cell's partitions are whole on all three brokers, since only then can they spare one.
 fn partition_leader(shared: &Shared) -> String {
     use rdkafka::producer::{BaseProducer, Producer};
 
     let client: BaseProducer = rdkafka::ClientConfig::new().set("bootstrap.servers", &shared.kafka).create().unwrap();
     let topic = format!("berth.{}.log", shared.cell);
-    let metadata = client.client().fetch_metadata(Some(&topic), berth_tests::PATIENCE).unwrap();
-    let partition = &metadata.topics()[0].partitions()[0];
-    assert_eq!(partition.replicas().len(), 3);
-    partition.leader().to_string()
+    eventually("three replicas of each partition are in sync", || {
+        let metadata = client.client().fetch_metadata(None, berth_tests::PATIENCE).unwrap();
+        let of_the_cell = metadata.topics().iter().filter(|found| found.name().contains(&shared.cell));
+        let mut partitions = of_the_cell.flat_map(|found| found.partitions());
+        let are_whole = partitions.all(|partition| partition.isr().len() == 3 && partition.leader() > 0);
+        let log = metadata.topics().iter().find(|found| found.name() == topic)?.partitions().first()?;
+        are_whole.then(|| log.leader().to_string())
+    })
 }
 
 fn leads(api: &Api) -> bool {
@@ -57,7 +62,7 @@ fn leads(api: &Api) -> bool {
 
 /// The index of the one that leads, once the other knows that it does not.
 fn writer(servers: &[Server; 2]) -> usize {
-    berth_tests::eventually("one server leads", || match servers.each_ref().map(|server| leads(&server.api)) {
+    eventually("one server leads", || match servers.each_ref().map(|server| leads(&server.api)) {
         [true, false] => Some(0),
         [false, true] => Some(1),
         _ => None,
@@ -71,16 +76,16 @@ fn nothing_is_lost_and_service_returns_whatever_fails() {
     let token = sandbox.write("token", TOKEN);
     let start = |data| {
         let listen = format!("127.0.0.1:{}", free_port());
-        Server::start_in(
-            &sandbox,
-            data,
-            &with(&shared.log_and_views(), &["--no-agent", "--token-file", &token, "--listen", &listen]),
-        )
+        // With the default timeout, a mere pause of the writer or of a broker would move the lead.
+        let flags = ["--no-agent", "--token-file", &token, "--listen", &listen, "--standby-timeout", "6s"];
+        Server::start_in(&sandbox, data, &with(&shared.log_and_views(), &flags))
     };
     // Both start at once, on a cell that does not exist yet.
     let mut servers = std::thread::scope(|scope| {
         ["a", "b"].map(|data| scope.spawn(move || start(data))).map(|started| started.join().unwrap())
     });
+    let impatient = servers[0].api.clone();
+    servers.iter_mut().for_each(|server| server.api = server.api.patient());
     let addresses = servers.each_ref().map(|server| server.api.url.as_str()).join(",");
     let _agent =
         servers[0].spawn(&["agent", "--server", &addresses, "--data", "node", "--cpu", "1000", "--memory", "1000"]);
@@ -107,7 +112,7 @@ fn nothing_is_lost_and_service_returns_whatever_fails() {
     load.await_progress("the partition's leader was killed");
 
     services.run(&["kill", "kafka"]);
-    let refused = servers[0].api.try_command("PurgeJob", &json!({"job": "no-such-job"}), None).unwrap();
+    let refused = impatient.try_command("PurgeJob", &json!({"job": "no-such-job"}), None).unwrap();
     assert!(matches!(refused.status, 404 | 503), "{}", refused.text);
     services.run(&["start", "kafka"]);
     load.await_progress("all brokers were killed");
@@ -118,7 +123,7 @@ fn nothing_is_lost_and_service_returns_whatever_fails() {
     on_the_views.await_line("ReleaseLease");
     services.run(&["kill", "postgres"]);
     load.await_progress("Postgres was killed");
-    assert_eq!(servers[0].api.get("/v1/status").status, 503);
+    assert_eq!(impatient.get("/v1/status").status, 503);
     load.stop();
     let last = servers[0].api.command("PurgeJob", json!({"job": "client-0"})).position();
     services.run(&["start", "postgres"]);

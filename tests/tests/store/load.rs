@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use berth_tests::{Answer, Api, eventually, until};
+use berth_tests::{Answer, Api, PATIENCE, eventually_within, until};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -75,6 +75,7 @@ impl Load {
     /// Stops the clients, and checks what they were told against what `server` has.
     pub fn finish(mut self, server: &Api) {
         self.stop();
+        let server = server.patient();
         let mut history = self.cell.history.lock().unwrap();
         history.sort_by_key(|acknowledged| acknowledged.answer["position"].as_u64());
 
@@ -135,13 +136,17 @@ impl Cell {
 
     /// Tries the servers in turn, from `server`, until one gives a final answer.
     fn command(&self, server: &mut usize, name: &'static str, body: Value, key: String) -> Answer {
-        let answer = eventually(&format!("an answer to {key}"), || {
+        let mut is_in_doubt = false;
+        // It must outlast the start of three brokers.
+        let answer = eventually_within(PATIENCE * 4, &format!("an answer to {key}"), || {
             let request =
                 self.servers[*server % self.servers.len()].request(Method::POST, &format!("/v1/commands/{name}"));
             let answer = Answer::to(request.header("Idempotency-Key", &key).json(&body).timeout(ATTEMPT)).ok();
             let answer = answer.filter(|answer| !matches!(answer.status, 429 | 503));
             *server += usize::from(answer.is_none());
-            answer
+            is_in_doubt |= answer.is_none();
+            // A refusal leaves the key unused, so an attempt that is still on its way could get a lease unseen.
+            answer.filter(|answer| !(is_in_doubt && answer.body["code"] == "busy"))
         });
         if answer.status == 200 {
             self.history.lock().unwrap().push(Acknowledged { name, body, key, answer: answer.body.clone() });
