@@ -7,7 +7,9 @@ use crate::run;
 
 /// The release `bad` exits at once.
 fn web(release: &str, count: u32, update: &str) -> String {
-    let update = format!("update {{\n min_healthy_time = \"300ms\"\n progress_deadline = \"0s\"\n {update}\n }}");
+    // However late its exit is reported, it must not pass for healthy.
+    let trial = if release == "bad" { "1m" } else { "300ms" };
+    let update = format!("update {{\n min_healthy_time = \"{trial}\"\n progress_deadline = \"0s\"\n {update}\n }}");
     let group = format!("count = {count}\n restart {{\n attempts = 0\n }}\n {update}");
     job_file(
         "web",
@@ -28,7 +30,8 @@ fn run_follows_an_update_to_its_end_and_revert_undoes_it() {
     let server = Server::start();
     run(&server, &web("one", 2, "")).ok();
     run(&server, &web("two", 2, "")).ok().says("of version 1 is successful");
-    assert_eq!(versions(&server.job("web")), [1, 1]);
+    assert!(versions(&server.job("web")).ends_with(&[1, 1]));
+    server.await_job("web", "the old ones have gone", |job| versions(job) == [1, 1]);
     server.berth(&["history", "web", "--diff"]).ok().says(r#"groups[main].tasks[task].env.RELEASE: "one" => "two""#);
 
     server.berth(&["revert", "web", "0"]).ok().says("of version 2 is successful");

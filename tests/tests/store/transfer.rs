@@ -1,6 +1,6 @@
 //! Export and import.
 
-use berth_tests::{Sandbox, Server, is_alive, pids, service, until};
+use berth_tests::{Sandbox, Server, is_alive, job_file, pids, service, until};
 use serde_json::{Value, json};
 
 use crate::{Shared, all_jobs, load_jobs, loading, refused, with};
@@ -8,7 +8,9 @@ use crate::{Shared, all_jobs, load_jobs, loading, refused, with};
 #[test]
 fn a_cell_moves_to_kafka_and_back_with_its_hashes_and_its_tasks() {
     let (mut server, shared) = (Server::start(), Shared::new());
-    server.run_job(&service("steady", "exec sleep 600"));
+    server.run_job(&job_file("steady", "exec sleep 600", ["", r#"update { min_healthy_time = "10ms" }"#, ""]));
+    // Only then does the log stand still.
+    server.await_job("steady", "its deployment", |job| job["deployment"]["status"] == "successful");
     let before = pids(&server.await_state("steady", "active"));
     load_jobs(&server, 10);
     let export = server.berth(&["audit", "export"]).ok().stdout;

@@ -32,7 +32,9 @@ fn exec_has_its_own_processes_a_read_only_system_and_no_privileges() {
 
     server.run_job(&job_file("web", "exec sleep 600", ["", "", ""]).replace("raw_exec", "exec"));
     let pid = await_pid(&server, "web", None);
-    assert_eq!(server.berth(&["exec", "web", "--", "cat", "/proc/2/comm"]).ok().stdout, "sleep\n");
+    until("its shell has become sleep", || {
+        server.berth(&["exec", "web", "--", "cat", "/proc/2/comm"]).ok().stdout == "sleep\n"
+    });
     server.berth(&["stop", "web"]).ok();
     assert!(!is_alive(pid));
     let as_root = once("root", "true", "", "user = \"root\"").replace("raw_exec", "exec");

@@ -80,7 +80,13 @@ fn the_protocol_and_the_token_are_checked() {
     let viewer = server.api.with_token(created.result()["secret"].as_str().unwrap());
     let mut socket = Socket::subscribed(&viewer, &format!("position(after: {})", created.position()));
     server.berth(&["token", "revoke", "viewer"]).ok();
-    assert_eq!(socket.receive(), Err(4403));
+    // The views may show the revocation itself just before it takes effect, but nothing that comes after it.
+    let later = register(&server.api, "later");
+    let mut received = socket.receive();
+    if received.as_ref().is_ok_and(|message| message["payload"]["data"]["position"] == later - 1) {
+        received = socket.receive();
+    }
+    assert_eq!(received, Err(4403));
 }
 
 struct Socket(WebSocket<TcpStream>);
