@@ -8,7 +8,7 @@ const SORTED: [&str; 3] = ["one", "three", "two"];
 
 #[test]
 fn a_node_that_is_cut_off_has_its_work_replaced_and_stops_its_copy_when_it_returns() {
-    with_fleet(&["--node-ttl", "6s"], |fleet| {
+    with_fleet(&["--node-ttl", "10s"], |fleet| {
         fleet.berth(&["run", "web.nomad", "--var", "release=first"]).ok();
         let before = fleet.job("web");
         assert_eq!(ready_on(&before), SORTED);

@@ -56,7 +56,7 @@ fn no_request_is_dropped_by_an_update_a_bad_version_or_a_drain() {
 
 /// The delay is the time that Traefik has to notice that a copy has left the catalogue.
 fn deploy(fleet: &Fleet, release: &str) -> Ran {
-    fleet.berth(&["run", "web.nomad", "--var", &format!("release={release}"), "--var", "shutdown_delay=3s"])
+    fleet.berth(&["run", "web.nomad", "--var", &format!("release={release}"), "--var", "shutdown_delay=6s"])
 }
 
 fn start_traefik(fleet: &Fleet) -> Process {

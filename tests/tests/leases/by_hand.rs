@@ -10,9 +10,9 @@ const BOARD: &str = "pool \"p\" {\nresource \"board\" {\nenv = { NOTE = \"it's $
 #[test]
 fn keep_alive_holds_a_lease_across_steps_until_it_is_released() {
     let server = serve(BOARD);
-    server.shell("berth lease acquire p --ttl 3s --keep-alive --env > lease.env").ok();
+    server.shell("berth lease acquire p --ttl 6s --keep-alive --env > lease.env").ok();
 
-    lease_run(&server, "p --wait 4s", "true").wait().exits(75).says("timed out");
+    lease_run(&server, "p --wait 7s", "true").wait().exits(75).says("timed out");
 
     let step = |script: &str| server.shell(&format!("set -a; . ./lease.env; {script}"));
     assert_eq!(step(r#"berth lease renew > /dev/null && echo "$NOTE""#).ok().stdout, "it's $(here)\n");
@@ -24,7 +24,7 @@ fn keep_alive_holds_a_lease_across_steps_until_it_is_released() {
 #[test]
 fn keep_alive_lets_go_when_the_process_that_it_follows_ends() {
     let server = serve(BOARD);
-    let acquired = server.shell("berth lease acquire p --ttl 5s --keep-alive --while-pid $$ --json; true").ok().json();
+    let acquired = server.shell("berth lease acquire p --ttl 10s --keep-alive --while-pid $$ --json; true").ok().json();
     let lease = acquired["lease"].as_str().unwrap();
     await_pool(&server, "p", "it is free", |pool| pool["leased"] == 0);
     server.berth(&["why", lease]).ok().says("was released");

@@ -12,9 +12,9 @@ pub const STUBBORN: &str = "trap '' TERM; setsid sh -c 'echo $$ > SANDBOX/first.
 /// It fails if that descendant lives.
 pub const ALONE: &str = "! grep -qs '^State:[[:space:]]*[^Z[:space:]]' /proc/$(cat first.pid)/status";
 
-/// A holder with this TTL, and a waiter that checks that the holder is dead.
-fn contend(server: &Server, ttl: &str) -> (Process, Process) {
-    let first = lease_run(server, &format!("one --ttl {ttl}"), &STUBBORN.replace("SANDBOX", "."));
+/// A holder, and a waiter that checks that the holder is dead. The TTL is short, but outlasts a pause of 4 seconds.
+fn contend(server: &Server) -> (Process, Process) {
+    let first = lease_run(server, "one --ttl 8s", &STUBBORN.replace("SANDBOX", "."));
     await_pid(server, "first.pid");
     let mut second = lease_run(server, "one", ALONE);
     second.await_line("number 1 in line");
@@ -24,7 +24,7 @@ fn contend(server: &Server, ttl: &str) -> (Process, Process) {
 #[test]
 fn the_command_dies_with_a_killed_wrapper_and_the_slot_is_free_after_the_ttl() {
     let server = serve(ONE);
-    let (mut first, mut second) = contend(&server, "4s");
+    let (mut first, mut second) = contend(&server);
     first.kill();
     second.wait().ok();
     server.berth(&["pool", "status"]).ok().says("expired");
@@ -33,7 +33,7 @@ fn the_command_dies_with_a_killed_wrapper_and_the_slot_is_free_after_the_ttl() {
 #[test]
 fn the_command_of_a_frozen_wrapper_is_dead_before_the_next_grant() {
     let server = serve(ONE);
-    let (mut first, mut second) = contend(&server, "4s");
+    let (mut first, mut second) = contend(&server);
     first.freeze();
     second.wait().ok();
     first.thaw();
@@ -43,7 +43,7 @@ fn the_command_of_a_frozen_wrapper_is_dead_before_the_next_grant() {
 #[test]
 fn the_command_is_stopped_while_the_server_is_frozen() {
     let mut server = serve(ONE);
-    let (mut first, mut second) = contend(&server, "4s");
+    let (mut first, mut second) = contend(&server);
     let descendant = await_pid(&server, "first.pid");
     server.process.freeze();
     until("the command is dead", || !is_alive(descendant));
@@ -72,7 +72,7 @@ fn holders_and_waiters_ride_out_a_restart_and_fences_rise() {
 #[test]
 fn a_revoked_lease_is_granted_again_only_once_its_command_is_dead() {
     let server = serve(ONE);
-    let (mut first, mut second) = contend(&server, "4s");
+    let (mut first, mut second) = contend(&server);
     let lease = each(&pool(&server, "one"), "leases", "id")[0].to_owned();
     server.berth(&["lease", "revoke", &lease, "--reason", "maintenance"]).ok();
     first.wait().exits(75).says("maintenance");

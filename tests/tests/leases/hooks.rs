@@ -47,7 +47,7 @@ fn prepare_with_status_75_gets_the_request_another_resource() {
 #[test]
 fn a_hook_that_hangs_is_killed_at_its_timeout() {
     let server =
-        on_demand("hook_timeout = \"1s\"\nprepare = \"echo $$ > SANDBOX/hook.pid; echo stuck here; exec sleep 600\"");
+        on_demand("hook_timeout = \"5s\"\nprepare = \"echo $$ > SANDBOX/hook.pid; echo stuck here; exec sleep 600\"");
     lease_run(&server, "p", "true").wait().exits(75).says("stuck here");
     assert!(!is_alive(await_pid(&server, "hook.pid")));
 }

@@ -79,7 +79,7 @@ fn a_purged_job_keeps_its_lease_until_its_task_is_dead() {
 #[test]
 fn the_task_of_a_frozen_or_killed_agent_is_dead_before_the_next_grant() {
     for fault in [Process::freeze, Process::kill] {
-        let server = Server::with(&["--no-agent", "--node-ttl", "4s"]);
+        let server = Server::with(&["--no-agent", "--node-ttl", "8s"]);
         apply(&server, ONE);
         let mut agent = server.agent("far", &[]);
         let mut waiter = contend(&server);

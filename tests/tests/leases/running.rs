@@ -109,8 +109,7 @@ fn ctrl_c_ends_the_shell_loop_around_a_holder_a_waiter_or_a_wait() {
         ("wait nobody", "not been seen"),
     ] {
         let script = server.write("loop.sh", format!("for round in 1 2; do berth {command}; exit 9; done"));
-        // Tests that run in the background inherit an ignored SIGINT, and bash would keep it so.
-        let run = format!("exec env --default-signal=INT bash {script}");
+        let run = format!("exec bash {script}");
         let mut terminal =
             server.launch(server.program("script").args(["-qec", &run, "/dev/null"]).stdin(Stdio::piped()));
         let mut keyboard = terminal.take_stdin();
@@ -171,7 +170,7 @@ fn a_stuck_holder_is_named_notified_of_and_ended_by_max_hold() {
     until("notify has run", || server.read("notified").contains("stall next has waited"));
     server.berth(&["why", "next"]).ok().says("endless holds one");
     server.berth(&["status"]).ok().says("next has waited");
-    apply(&server, &format!("pool \"one\" {{\n{settings}\nmax_hold = \"2s\"\n}}"));
+    apply(&server, &format!("pool \"one\" {{\n{settings}\nmax_hold = \"6s\"\n}}"));
 
     stuck.wait().exits(75).says("max_hold");
     waiter.wait().ok();

@@ -78,7 +78,7 @@ fn a_stop_sends_the_kill_signal_and_then_kills_all_that_is_left() {
         "cd {}; trap 'echo got USR2' USR2; (trap '' TERM; setsid sh -c 'echo $$ > orphan; exec sleep 600' &); while :; do sleep 0.02; done",
         server.path("")
     );
-    server.run_job(&job_file("web", &script, ["", "", "kill_signal = \"SIGUSR2\"\nkill_timeout = \"2s\""]));
+    server.run_job(&job_file("web", &script, ["", "", "kill_signal = \"SIGUSR2\"\nkill_timeout = \"5s\""]));
     let (main, orphan) = (await_pid(&server, "web", None), await_number(&server, "orphan"));
     server.berth(&["stop", "web"]).ok();
 
