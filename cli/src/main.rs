@@ -18,8 +18,6 @@ mod suggest;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::{commands::Cli, error::Error};
 
 #[global_allocator]
@@ -27,7 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     berth_agent::run_if_reexecuted();
-    let (json, outcome) = match Cli::try_parse().map_err(suggest::command) {
+    let (json, outcome) = match Cli::read().map_err(suggest::command) {
         Ok(Cli { context, command }) => {
             choose_tls_provider();
             (context.json, command.run(&context))

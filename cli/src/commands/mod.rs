@@ -37,6 +37,8 @@ mod var;
 mod wait;
 mod why;
 
+use clap::{CommandFactory, FromArgMatches, Parser};
+
 use crate::{context::Context, error::Result};
 
 /// Runs jobs, supervises them and leases them scarce resources
@@ -70,6 +72,7 @@ pub(crate) struct Cli {
 
 /// A command's help is the doc comment of its `Args`, unless several share them.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     Up(Box<up::Args>),
     Serve(Box<serve::Args>),
@@ -122,6 +125,18 @@ pub(crate) enum Command {
     Doctor(Box<doctor::Args>),
     Completions(completions::Args),
     Man(man::Args),
+}
+
+impl Cli {
+    /// Builds only the command that is named, which spares a short call a third of its time.
+    pub(crate) fn read() -> Result<Self, clap::Error> {
+        Self::try_parse().or_else(|_| {
+            // Help lists every command's description.
+            let mut whole = Self::command();
+            whole.build();
+            Self::from_arg_matches(&whole.try_get_matches()?)
+        })
+    }
 }
 
 impl Command {
