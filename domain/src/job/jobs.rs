@@ -138,6 +138,7 @@ impl Jobs {
         match note {
             Note::Nothing => {}
             Note::Job => self.list_job(job),
+            Note::State => self.list_as_child(job),
             Note::Forgotten => {
                 self.jobs.remove(&job);
                 self.purged.remove(&job);
@@ -163,16 +164,20 @@ impl Jobs {
 
     fn list_job(&mut self, incarnation: IncarnationId) {
         let job = &self.jobs[&incarnation];
-        let entry = |is_listed: bool| if is_listed && !job.purged { Entry::Add } else { Entry::Remove };
         if !job.purged {
             self.names.insert(job.name.clone(), incarnation);
         } else if self.purged.insert(incarnation) && self.names.get(&job.name) == Some(&incarnation) {
             self.names.remove(&job.name);
         }
-        entry(job.spec().kind.runs_on_every_node()).list(&mut self.stationed, incarnation);
+        entry(job, job.spec().kind.runs_on_every_node()).list(&mut self.stationed, incarnation);
+        self.list_as_child(incarnation);
+    }
+
+    fn list_as_child(&mut self, incarnation: IncarnationId) {
+        let job = &self.jobs[&incarnation];
         if let Some(parent) = job.parent {
-            entry(true).list(&mut self.children, (parent, incarnation));
-            entry(job.end.is_none() || !job.is_down()).list(&mut self.busy_children, (parent, incarnation));
+            entry(job, true).list(&mut self.children, (parent, incarnation));
+            entry(job, job.end.is_none() || !job.is_down()).list(&mut self.busy_children, (parent, incarnation));
         }
     }
 
@@ -238,6 +243,7 @@ impl Jobs {
 enum Note {
     Nothing,
     Job,
+    State,
     Forgotten,
     Claimed(LeaseId, AllocationId),
     Unclaimed(LeaseId),
@@ -250,10 +256,8 @@ enum Note {
 impl Note {
     fn of(event: &JobEvent) -> Self {
         match event {
-            JobEvent::Registered { .. }
-            | JobEvent::Revised { .. }
-            | JobEvent::StateChanged { .. }
-            | JobEvent::Purged => Self::Job,
+            JobEvent::Registered { .. } | JobEvent::Revised { .. } | JobEvent::Purged => Self::Job,
+            JobEvent::StateChanged { .. } => Self::State,
             JobEvent::Forgotten => Self::Forgotten,
             JobEvent::Claimed { allocation, claim } => Self::Claimed(claim.lease, *allocation),
             JobEvent::Unclaimed { lease, .. } => Self::Unclaimed(*lease),
@@ -265,6 +269,11 @@ impl Note {
             _ => Self::Nothing,
         }
     }
+}
+
+/// A purged job leaves every list.
+fn entry(job: &Job, is_listed: bool) -> Entry {
+    if is_listed && !job.purged { Entry::Add } else { Entry::Remove }
 }
 
 fn family(parent: IncarnationId) -> std::ops::RangeInclusive<(IncarnationId, IncarnationId)> {
