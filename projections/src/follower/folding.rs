@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const MOST_PENDING_BYTES: usize = 32 << 20;
 /// A snapshot needs this many events since the last, and this many times as long as the last took to save.
 const SNAPSHOT_EVENTS: usize = 20_000;
-const SNAPSHOT_SPACING: u32 = 10;
+const SNAPSHOT_SPACING: u32 = 30;
 /// Once the log has been quiet for this long, fewer events will do.
 const LULL: Duration = Duration::from_secs(2);
 const SNAPSHOT_EVENTS_IN_A_LULL: usize = 2_000;
@@ -27,6 +27,7 @@ impl Follower {
         let (mut unsaved_events, mut next_snapshot) = (0, Instant::now());
         let Some(head_at_start) = self.persist(|| Ok(self.history.log.head()?))? else { return Ok(()) };
         self.announce(tail.cursor().position, head_at_start);
+        let mut paused_at = tail.cursor().position;
         loop {
             let patience = if unsaved_events >= SNAPSHOT_EVENTS_IN_A_LULL { LULL } else { PATIENCE };
             let Some(records) = self.persist(|| Ok(tail.read(CHUNK, patience)?))? else { return Ok(()) };
@@ -41,7 +42,8 @@ impl Follower {
                 (unsaved_events, next_snapshot) = (0, Instant::now() + self.save_snapshot() * (SNAPSHOT_SPACING + 1));
             }
             if (1..CHUNK).contains(&count) {
-                self.pace.pause_reading();
+                self.pace.pause_reading(tail.cursor().position - paused_at);
+                paused_at = tail.cursor().position;
             }
         }
     }

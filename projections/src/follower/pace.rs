@@ -10,6 +10,9 @@ use berth_domain::Position;
 /// How long records are left to gather in the log, and then in the cell.
 const READ_PAUSE: Duration = Duration::from_millis(20);
 const WRITE_PAUSE: Duration = Duration::from_millis(50);
+/// After a batch of this many records the log is busy, and the pauses are longer: a larger batch costs each record less.
+const BUSY_BATCH: u64 = 100;
+const BUSY_FACTOR: u32 = 4;
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -53,14 +56,16 @@ impl Pace {
         self.state().stopped
     }
 
-    pub(super) fn pause_reading(&self) {
-        self.wait(READ_PAUSE, |state| state.awaited.iter().any(|awaited| *awaited > state.folded));
+    pub(super) fn pause_reading(&self, last_batch: u64) {
+        self.wait(pause_after(last_batch, READ_PAUSE), |state| {
+            state.awaited.iter().any(|awaited| *awaited > state.folded)
+        });
     }
 
     /// Waits until what came after `rendered` should be written. False once the follower is stopped.
-    pub(super) fn await_writing(&self, rendered: Position) -> bool {
+    pub(super) fn await_writing(&self, rendered: Position, last_batch: u64) -> bool {
         self.wait(Duration::MAX, |state| state.folded > rendered || state.in_doubt);
-        self.wait(WRITE_PAUSE, |state| {
+        self.wait(pause_after(last_batch, WRITE_PAUSE), |state| {
             state.awaited.iter().any(|awaited| (rendered + 1..=state.folded).contains(awaited))
         });
         let mut state = self.state();
@@ -84,6 +89,10 @@ impl Pace {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("nothing panics with the pace in hand")
     }
+}
+
+fn pause_after(batch: u64, usual: Duration) -> Duration {
+    if batch < BUSY_BATCH { usual } else { usual * BUSY_FACTOR }
 }
 
 impl Drop for Hurry<'_> {

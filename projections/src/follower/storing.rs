@@ -24,10 +24,11 @@ impl Views {
 impl Follower {
     /// `is_checked` says whether the views are known to be this log's.
     pub(super) fn keep_storing(&self, mut is_checked: bool) -> Result<(), ViewError> {
-        let mut position = 0;
-        while self.pace.await_writing(position) {
+        let (mut position, mut last_batch) = (0, 0);
+        while self.pace.await_writing(position, last_batch) {
             let Some(rendered) = self.fold_mut().render() else { continue };
             position = rendered.checkpoint.cursor.position;
+            last_batch = position - rendered.after;
             while !self.pace.is_stopped() {
                 match self.store_rows(&rendered, &mut is_checked) {
                     Ok(stored) => {
