@@ -170,7 +170,8 @@ fn database(settings: &PostgresSettings) -> Verdict {
 }
 
 fn cgroups() -> Verdict {
-    let remedy = "to enforce memory limits, run the agent as root, or in a systemd unit with Delegate=yes";
+    let remedy = "to enforce memory limits, give the agent a cgroup of its own: Delegate=yes in its unit, or start it \
+        with `systemd-run --scope -p Delegate=yes`";
     berth_agent::examine_cgroups().map_or_else(|cause| Verdict::warning(cause, remedy), Verdict::ok)
 }
 
