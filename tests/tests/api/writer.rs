@@ -136,6 +136,26 @@ fn a_record_that_cannot_be_stored_changes_nothing_and_spares_its_neighbours() {
 }
 
 #[test]
+#[cfg(debug_assertions)]
+fn a_step_that_panics_changes_nothing_and_spares_its_neighbours() {
+    let (mut rig, lease) = holding();
+    // No route lets this spec through. Its counts overflow once the job has been registered.
+    let mut spec = berth_formats::parse_job(&service("bad", "true"), "job.nomad").unwrap().jobs.remove(0);
+    let ask = |count| berth_domain::spec::LeaseAsk { pool: "lock".into(), count, ..Default::default() };
+    spec.groups[0].leases = vec![ask(u32::MAX), ask(1)];
+    let mut before = rig.post_command(put("before", ""), None);
+    let bad =
+        rig.post_command(Command::Job(JobRequest::Run { spec: spec.into(), start: true, check_version: None }), None);
+    let after = rig.post_command(put("after", ""), None);
+    let refusal = rig.answer(bad).unwrap_err();
+    assert!(refusal.code == "internal_error" && refusal.detail.contains("overflow"), "{refusal}");
+    assert_eq!(rig.answer(after).unwrap().position, before.try_recv().unwrap().unwrap().position + 1);
+    let live = rig.writer.cell().clone();
+    assert!(live.jobs().named("bad").is_none() && is_held(&rig, lease));
+    assert_eq!(*rig.restarted().writer.cell(), live);
+}
+
+#[test]
 fn an_agent_gets_only_what_changed_and_everything_from_a_new_writer() {
     let mut rig = joined();
     rig.run(run_job("first"));
