@@ -15,7 +15,7 @@ job "app" {
     update {
       canary            = 1
       max_parallel      = 1
-      min_healthy_time  = "1s"
+      min_healthy_time  = "3s"
       healthy_deadline  = "20s"
       progress_deadline = "0s" # The first unhealthy allocation fails the deployment.
       auto_revert       = true
