@@ -92,6 +92,8 @@ pub struct FoundRecords {
     pub records: Vec<RecordRow>,
     /// The position that the views were at when the search began. It looked no further.
     pub position: Position,
+    /// The filter's end has come, so no record after `position` can pass.
+    pub is_closed: bool,
 }
 
 impl Viewpoint {
@@ -106,6 +108,7 @@ impl Viewpoint {
         if let Some(until) = filter.until {
             last = self.last_record_while(after, last, |time| time <= until)?;
         }
+        let is_closed = last < position || filter.to == Some(position);
         let (mut records, mut stride) = (Vec::new(), limit);
         while after < last && records.len() < limit {
             let (bounds, descending) = ((Some(position_id(after)), Some(position_id(last + 1))), newest_first);
@@ -121,7 +124,7 @@ impl Viewpoint {
             stride = STRIDE;
         }
         records.truncate(limit);
-        Ok(FoundRecords { records, position })
+        Ok(FoundRecords { records, position, is_closed })
     }
 
     /// The last position up to `high` whose time passes the test, or `low`. Log time never goes back.

@@ -26,6 +26,14 @@ const RETRY: Duration = Duration::from_millis(500);
 /// Values, each with the position that the views had reached for it.
 type Updates = BoxStream<'static, Result<(Position, Value), Problem>>;
 
+/// What one look at the views has found.
+#[derive(Default)]
+struct Look {
+    seen: Position,
+    values: Vec<Value>,
+    is_last: bool,
+}
+
 pub(super) fn subscribe(context: ResolverContext<'_>) -> SubscriptionFieldFuture<'_> {
     SubscriptionFieldFuture::new(async move {
         let Scope { api, actor, .. } = Scope::clone(context.data_unchecked::<Arc<Scope>>());
@@ -61,10 +69,13 @@ fn positions(api: Api, after: Position) -> Updates {
 }
 
 fn records(api: Api, filter: RecordFilter, after: Position) -> Updates {
-    follow(api, after, move |viewpoint, after| {
+    // An end that has passed already is noticed without another record.
+    let (start, filter) = (filter.to.map_or(after, |to| after.min(to.saturating_sub(1))), filter.after(after));
+    follow(api, start, move |viewpoint, after| {
         let found = viewpoint.records(&filter.after(after), false, BATCH)?;
-        let seen = found.records.get(BATCH - 1).map_or(found.position, |last| last.position);
-        Ok((seen, found.records.iter().map(to_value).collect()))
+        let cut_at = found.records.get(BATCH - 1).map(|last| last.position).filter(|last| *last < found.position);
+        let values = found.records.iter().map(to_value).collect();
+        Ok(Look { seen: cut_at.unwrap_or(found.position), values, is_last: found.is_closed && cut_at.is_none() })
     })
 }
 
@@ -73,29 +84,33 @@ fn job(api: Api, name: String, head: Position) -> Updates {
     follow(api, start, move |viewpoint, after| {
         let found = viewpoint.records(&filter.after(after), true, 1)?;
         let is_due = after == start || !found.records.is_empty();
-        Ok((found.position, if is_due { vec![resolvers::row(viewpoint, kind::JOB, &name)?] } else { Vec::new() }))
+        let values = if is_due { vec![resolvers::row(viewpoint, kind::JOB, &name)?] } else { Vec::new() };
+        Ok(Look { seen: found.position, values, is_last: false })
     })
 }
 
-/// Calls `read` whenever the views are past what it has seen. It gives how far it has now seen, and what it found.
+/// Calls `read` whenever the views are past what it has seen.
 fn follow(
     api: Api,
     after: Position,
-    read: impl Fn(&Viewpoint, Position) -> Result<(Position, Vec<Value>), Problem> + Send + Sync + 'static,
+    read: impl Fn(&Viewpoint, Position) -> Result<Look, Problem> + Send + Sync + 'static,
 ) -> Updates {
     let read = Arc::new(read);
-    let batches = stream::try_unfold(after, move |after| {
+    let batches = stream::try_unfold(Some(after), move |after| {
         let (api, read) = (api.clone(), read.clone());
         async move {
+            let Some(after) = after else { return Ok(None) };
             let reached = api.views.pass(after).await;
-            let (seen, values) = match api.work(move |api| read(&api.views.present(reached), after)).await {
-                Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => {
-                    tokio::time::sleep(RETRY).await;
-                    (after, Vec::new())
-                }
-                outcome => outcome?,
-            };
-            Ok::<_, Problem>(Some((stream::iter(values).map(move |value| Ok((seen, value))), seen)))
+            let Look { seen, values, is_last } =
+                match api.work(move |api| read(&api.views.present(reached), after)).await {
+                    Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => {
+                        tokio::time::sleep(RETRY).await;
+                        Look { seen: after, ..Look::default() }
+                    }
+                    outcome => outcome?,
+                };
+            let updates = stream::iter(values).map(move |value| Ok((seen, value)));
+            Ok::<_, Problem>(Some((updates, (!is_last).then_some(seen))))
         }
     });
     batches.try_flatten().boxed()

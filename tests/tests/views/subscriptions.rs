@@ -29,6 +29,24 @@ fn a_subscriber_gets_everything_in_order_before_it_goes_live_and_resumes_after_a
 }
 
 #[test]
+fn a_subscription_with_an_end_completes() {
+    let server = Server::with(&["--no-agent"]);
+    let head = register(&server.api, "first");
+    let time = &server.api.graphql("{ records(last: 1) { nodes { time } } }")["records"]["nodes"][0]["time"];
+    let subscribed = |bounds: String| Socket::subscribed(&server.api, &format!("records({bounds}) {{ position }}"));
+    let complete = Ok(json!({"type": "complete", "id": "1"}));
+    assert_eq!(subscribed(format!("to: {head}")).receive(), complete);
+
+    let by_position = subscribed(format!("from: {head}, to: {}", head + 1));
+    let by_time = subscribed(format!("from: {head}, until: {}", time.as_i64().unwrap() - 1));
+    register(&server.api, "second");
+    for (mut socket, positions) in [(by_position, head..head + 2), (by_time, head..head)] {
+        positions.for_each(|position| assert_eq!(socket.next()["records"]["position"], position));
+        assert_eq!(socket.receive(), complete);
+    }
+}
+
+#[test]
 fn a_subscription_follows_one_job_through_its_lives() {
     let server = Server::with(&["--no-agent"]);
     register(&server.api, "web");
