@@ -19,6 +19,15 @@ pub(super) struct Cursor {
     pub began_mid_line: bool,
 }
 
+/// Bytes that came at one time.
+#[derive(Default)]
+pub(super) struct Piece {
+    pub time: Timestamp,
+    pub file: u64,
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+}
+
 struct Part {
     number: u64,
     data: File,
@@ -38,8 +47,8 @@ impl Cursor {
         cursor
     }
 
-    /// The next bytes that came at one time, or none for now.
-    pub fn next(&mut self) -> Option<(Timestamp, Vec<u8>)> {
+    /// None if there is nothing for now.
+    pub fn next(&mut self) -> Option<Piece> {
         loop {
             if let Some(piece) = self.part.as_mut().and_then(|part| part.next(self.since, &mut self.began_mid_line)) {
                 return Some(piece);
@@ -92,7 +101,7 @@ impl Part {
         self.next_mark = low;
     }
 
-    fn next(&mut self, since: Timestamp, mid_line: &mut bool) -> Option<(Timestamp, Vec<u8>)> {
+    fn next(&mut self, since: Timestamp, mid_line: &mut bool) -> Option<Piece> {
         // The size is taken first: every byte below it has its mark by then.
         let size = self.size();
         while self.offset < size {
@@ -107,9 +116,9 @@ impl Part {
                 (self.offset, *mid_line) = (end, self.read(end - 1, end)? != b"\n");
                 continue;
             }
-            let bytes = self.read(self.offset, end.min(self.offset + CHUNK))?;
+            let (offset, bytes) = (self.offset, self.read(self.offset, end.min(self.offset + CHUNK))?);
             self.offset += bytes.len() as u64;
-            return Some((self.time, bytes));
+            return Some(Piece { time: self.time, file: self.number, offset, bytes });
         }
         None
     }
@@ -176,7 +185,7 @@ mod tests {
 
     fn read(place: &LogPlace, since: Option<u64>, tail: Option<u32>) -> String {
         let mut cursor = Cursor::new(place, OutputStream::Stdout, since.map(Timestamp), tail);
-        String::from_utf8(std::iter::from_fn(|| cursor.next()).flat_map(|(_, bytes)| bytes).collect()).unwrap()
+        String::from_utf8(std::iter::from_fn(|| cursor.next()).flat_map(|piece| piece.bytes).collect()).unwrap()
     }
 
     #[test]
@@ -193,19 +202,19 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_line_has_the_time_of_its_first_byte() {
+    async fn a_line_has_the_time_and_the_place_of_its_first_byte() {
         let (_folder, place) = written(1, &["one\ntw", "o\nthree\n", "four"]);
         let lines = async |since| {
             let query = OutputQuery { since: Some(Timestamp(since)), json: true, ..OutputQuery::default() };
             let chunks = crate::output::read(&place, &query, &Default::default(), Default::default());
             let text = chunks.collect::<Vec<_>>().await.concat();
             let lines = serde_json::Deserializer::from_slice(&text).into_iter::<OutputLine>();
-            lines.map(|line| line.unwrap().text).collect::<Vec<_>>()
+            lines.map(Result::unwrap).map(|line| format!("{} {}", line.offset, line.text)).collect::<Vec<_>>()
         };
 
-        assert_eq!(lines(1).await, ["one", "two", "three", "four"]);
-        assert_eq!(lines(2).await, ["three", "four"]);
-        assert_eq!(lines(3).await, ["four"]);
+        assert_eq!(lines(1).await, ["0 one", "4 two", "8 three", "14 four"]);
+        assert_eq!(lines(2).await, ["8 three", "14 four"]);
+        assert_eq!(lines(3).await, ["14 four"]);
     }
 
     #[test]

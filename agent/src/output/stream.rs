@@ -1,16 +1,13 @@
 //! Answers a query for a task's output.
 
-use berth_domain::{
-    Timestamp,
-    protocol::{OutputLine, OutputQuery, OutputStream},
-};
+use berth_domain::protocol::{OutputLine, OutputQuery, OutputStream};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::BoxStream};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Changes, LogPlace,
-    cursor::{CHUNK, Cursor},
+    cursor::{CHUNK, Cursor, Piece},
 };
 
 /// `over` is cancelled when the task will write no more.
@@ -26,7 +23,7 @@ pub(crate) fn read(
         stream,
         cursor: Cursor::new(place, stream, query.since, query.tail),
         piece: None,
-        line: (Timestamp(0), Vec::new()),
+        line: Piece::default(),
     });
     let merger = Merger { sources: sources.collect(), json: query.json };
     let chunks = futures_util::stream::unfold((merger, watch, over), |(mut merger, mut watch, over)| async move {
@@ -52,9 +49,9 @@ struct Merger {
 struct Source {
     stream: OutputStream,
     cursor: Cursor,
-    piece: Option<(Timestamp, Vec<u8>)>,
+    piece: Option<Piece>,
     /// The start of a line that is not complete yet.
-    line: (Timestamp, Vec<u8>),
+    line: Piece,
 }
 
 impl Merger {
@@ -64,14 +61,14 @@ impl Merger {
         self.sources.iter_mut().for_each(Source::refill);
         while (chunk.len() as u64) < CHUNK {
             let waiting = self.sources.iter_mut().filter(|source| source.piece.is_some());
-            let Some(source) = waiting.min_by_key(|source| source.piece.as_ref().map(|(time, _)| *time)) else {
-                let unfinished = self.sources.iter_mut().filter(|source| is_last && !source.line.1.is_empty());
+            let Some(source) = waiting.min_by_key(|source| source.piece.as_ref().map(|piece| piece.time)) else {
+                let unfinished = self.sources.iter_mut().filter(|source| is_last && !source.line.bytes.is_empty());
                 unfinished.for_each(|source| source.finish_line(&mut chunk));
                 break;
             };
             match source.piece.take() {
-                Some((time, bytes)) if self.json => source.write_lines(time, &bytes, &mut chunk),
-                piece => chunk.extend(piece.into_iter().flat_map(|(_, bytes)| bytes)),
+                Some(piece) if self.json => source.write_lines(&piece, &mut chunk),
+                piece => chunk.extend(piece.into_iter().flat_map(|piece| piece.bytes)),
             }
             source.refill();
         }
@@ -84,25 +81,29 @@ impl Source {
         self.piece = self.piece.take().or_else(|| self.cursor.next());
     }
 
-    fn write_lines(&mut self, time: Timestamp, bytes: &[u8], chunk: &mut Vec<u8>) {
-        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+    fn write_lines(&mut self, piece: &Piece, chunk: &mut Vec<u8>) {
+        let mut end = piece.offset;
+        for part in piece.bytes.split_inclusive(|byte| *byte == b'\n') {
+            let offset = end;
+            end += part.len() as u64;
             if self.cursor.began_mid_line {
                 self.cursor.began_mid_line = !part.ends_with(b"\n");
                 continue;
-            } else if self.line.1.is_empty() {
-                self.line.0 = time;
+            } else if self.line.bytes.is_empty() {
+                self.line = Piece { offset, bytes: Vec::new(), ..*piece };
             }
-            self.line.1.extend(part);
-            if part.ends_with(b"\n") || self.line.1.len() as u64 >= CHUNK {
+            self.line.bytes.extend(part);
+            if part.ends_with(b"\n") || self.line.bytes.len() as u64 >= CHUNK {
                 self.finish_line(chunk);
             }
         }
     }
 
     fn finish_line(&mut self, chunk: &mut Vec<u8>) {
-        let (time, bytes) = std::mem::take(&mut self.line);
+        let Piece { time, file, offset, bytes } = std::mem::take(&mut self.line);
         let bytes = bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes);
-        let line = OutputLine { time, stream: self.stream, text: String::from_utf8_lossy(bytes).into_owned() };
+        let text = String::from_utf8_lossy(bytes).into_owned();
+        let line = OutputLine { time, stream: self.stream, file, offset, text };
         serde_json::to_writer(&mut *chunk, &line).expect("a line is plain data");
         chunk.push(b'\n');
     }

@@ -77,20 +77,16 @@ impl Source {
 
     /// Reads until the task has ended for good. After a broken connection it goes on where it was.
     fn follow(&self, client: &Client, mut query: OutputQuery, each: &mut dyn FnMut(OutputLine)) -> Result {
-        // For each stream: the time of the last line, and how many lines had that time.
-        let mut marks = BTreeMap::<OutputStream, (Timestamp, usize)>::new();
+        // Each stream's last line: where it is, and when it came.
+        let mut marks = BTreeMap::<OutputStream, ((u64, u64), Timestamp)>::new();
         let mut has_ended = false;
         loop {
-            let mut repeats = marks.clone();
             let read = self.read_lines(client, &query, &mut |line| {
-                match repeats.get_mut(&line.stream) {
-                    Some((time, _)) if line.time < *time => return,
-                    Some((time, left @ 1..)) if line.time == *time => return *left -= 1,
-                    _ => repeats.remove(&line.stream),
-                };
-                let mark = marks.entry(line.stream).or_default();
-                *mark = (line.time, if mark.0 == line.time { mark.1 + 1 } else { 1 });
-                each(line);
+                let place = (line.file, line.offset);
+                if marks.get(&line.stream).is_none_or(|(last, _)| *last < place) {
+                    marks.insert(line.stream, (place, line.time));
+                    each(line);
+                }
             });
             if has_ended || read.as_ref().is_err_and(|error| error.exit != Exit::NoServer && error.code != "not_found")
             {
@@ -100,7 +96,7 @@ impl Source {
             if !has_ended {
                 thread::sleep(if read.is_ok() { RECONNECT_PAUSE / 5 } else { RECONNECT_PAUSE });
             }
-            if let Some(since) = marks.values().map(|(time, _)| *time).min() {
+            if let Some(since) = marks.values().map(|(_, time)| *time).min() {
                 (query.since, query.tail) = (Some(since), None);
             }
         }
@@ -116,7 +112,7 @@ impl Source {
     }
 
     /// A line as `--json` prints it.
-    pub(crate) fn describe(&self, OutputLine { time, stream, text }: &OutputLine) -> Value {
+    pub(crate) fn describe(&self, OutputLine { time, stream, text, .. }: &OutputLine) -> Value {
         let Self { job, allocation, task, .. } = self;
         json!({"job": job, "allocation": allocation, "task": task, "time": time, "stream": stream, "text": text})
     }

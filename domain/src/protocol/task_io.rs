@@ -33,6 +33,9 @@ words! {
 pub struct OutputLine {
     pub time: Timestamp,
     pub stream: OutputStream,
+    /// The number of the stream's file, and the byte in it, at which the line begins. Together they only rise.
+    pub file: u64,
+    pub offset: u64,
     /// Without its line break. Invalid UTF-8 is replaced.
     pub text: String,
 }

@@ -7,7 +7,8 @@ use crate::{await_output, run};
 #[test]
 fn following_the_last_lines_misses_none_of_a_later_allocation() {
     let server = Server::start();
-    run(&server, &service("web", "echo one; echo two; exec sleep 600")).ok();
+    // One write gives both lines one time, which cannot tell a reader where it was.
+    run(&server, &service("web", "(echo one; echo two) | sort; exec sleep 600")).ok();
     await_output(&server, "web", "two");
     let mut logs = server.spawn(&["logs", "-f", "-n", "1", "web"]);
     logs.await_line("two");
