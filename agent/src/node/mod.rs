@@ -44,8 +44,8 @@ pub(crate) struct Node {
     pub folder: DataFolder,
     /// Without what depends on the container engine, which comes and goes.
     pub info: NodeInfo,
-    /// `attr.*`, `meta.*` and `node.*`.
-    pub variables: Variables,
+    variables: Variables,
+    variables_with_engine: OnceLock<Variables>,
     pub boot: String,
     pub user: User,
     cgroup: Option<Cgroup>,
@@ -77,6 +77,7 @@ impl Node {
         let info = fingerprint::describe(&settings, &folder, cgroup.as_ref());
         Ok(Self {
             variables: fingerprint::variables(&caller, &info),
+            variables_with_engine: OnceLock::new(),
             caller,
             settings,
             folder,
@@ -102,6 +103,19 @@ impl Node {
             Allocation::resume(self, id);
         }
         self.hooks.adopt(self);
+    }
+
+    /// `attr.*`, `meta.*` and `node.*`.
+    pub fn variables(&self) -> &Variables {
+        self.variables_with_engine.get().unwrap_or(&self.variables)
+    }
+
+    /// What it tells the server. Tasks read the same attributes from then on.
+    fn describe(&self, engine_version: Option<&str>) -> NodeInfo {
+        let Some(version) = engine_version else { return self.info.clone() };
+        let info = fingerprint::with_engine(self.info.clone(), version);
+        self.variables_with_engine.get_or_init(|| fingerprint::variables(&self.caller, &info));
+        info
     }
 
     pub fn link(&self) -> &dyn ServerLink {

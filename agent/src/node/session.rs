@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use berth_domain::protocol::{Join, LinkError, Orders, OrdersMark, Reports, Welcome};
 use tokio::time::{sleep, timeout};
 
-use super::{Node, fingerprint, garbage};
+use super::{Node, garbage};
 use crate::{AgentError, linux::clock::Uptime};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -18,10 +18,7 @@ type Lapse = String;
 pub(crate) async fn keep(node: &Arc<Node>) -> AgentError {
     loop {
         let engine = node.engine.connect().await.inspect_err(|fault| tracing::debug!("{fault}")).ok();
-        let info = match &engine {
-            Some(engine) => fingerprint::with_engine(node.info.clone(), &engine.version),
-            None => node.info.clone(),
-        };
+        let info = node.describe(engine.as_ref().map(|engine| engine.version.as_str()));
         let join = Join { caller: node.caller.clone(), cell: node.folder.cell(), node: info };
         let (sent, welcome) = match persist(|| timed(node.link().join(&join))).await {
             Ok(answer) => answer,

@@ -22,7 +22,7 @@ pub(crate) struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// What berth says of the task, or else of its group, on top of `env`. The task's own variables come last.
     pub fn new(node: &'a Node, assignment: &Assignment, task: Option<&TaskSpec>, env: Variables) -> Self {
-        let mut scope = Self { env, node: &node.variables };
+        let mut scope = Self { env, node: node.variables() };
         scope.describe_allocation(node, assignment);
         if let Some(task) = task {
             scope.describe_task(task, &AllocationFolder::new(&node.folder, assignment.id));

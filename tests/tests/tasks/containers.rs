@@ -21,8 +21,7 @@ fn a_container_gets_its_settings_and_leaves_its_output_and_status() {
     let (server, engine) = start();
     let volume = server.write("volume/note", "from the node\n");
     let script = "echo $GREETING $NOMAD_TASK_DIR; cat /local/made /mounted /relative; hostname; ulimit -n; touch /alloc/data/a /new; echo $?; exit 5";
-    let task =
-        "env { GREETING = \"hello\" }\ntemplate {\ndata = \"rendered\\n\"\ndestination = \"${NOMAD_TASK_DIR}/made\"\n}";
+    let task = "env { GREETING = \"hello-${attr.driver.docker}\" }\ntemplate {\ndata = \"rendered\\n\"\ndestination = \"${NOMAD_TASK_DIR}/made\"\n}";
     let config = format!(
         "hostname = \"box-${{NOMAD_ALLOC_INDEX}}\"\nreadonly_rootfs = true\nulimit {{ nofile = \"99\" }}\nvolumes = [\"{volume}:/mounted:ro\", \"local/made:/relative\"]"
     );
@@ -30,7 +29,7 @@ fn a_container_gets_its_settings_and_leaves_its_output_and_status() {
     assert_tells(&run_to_end(&server, &contained(&once("box", script, "", task), &config)), "exited with status 5");
     assert_eq!(
         server.berth(&["logs", "box"]).ok().stdout,
-        "hello /local\nrendered\nfrom the node\nrendered\nbox-0\n99\n1\n"
+        "hello-1 /local\nrendered\nfrom the node\nrendered\nbox-0\n99\n1\n"
     );
     server.berth(&["logs", "box", "--stderr"]).ok().says("/new: Read-only file system").never_says("/alloc");
 
