@@ -1,4 +1,4 @@
-//! The cgroups of tasks. These need version 1, where one thread of a test can be in a group by itself.
+//! The cgroups of tasks: version 1's for memory if the machine has that, and else version 2's.
 
 use std::{fs, path::PathBuf};
 
@@ -6,14 +6,18 @@ use berth_tests::{Server, job_file, until};
 
 use crate::*;
 
-/// None where the agent has no memory cgroup of version 1.
-fn group_of(pid: u32) -> Option<PathBuf> {
+fn group_of(pid: u32) -> PathBuf {
     let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).expect("it runs");
-    let group = groups.lines().find_map(|line| line.split_once(":memory:/"))?.1;
-    // In a container, the mount begins further down.
-    let mut tails = std::iter::successors(Some(group), |group| Some(group.split_once('/')?.1));
-    let found = tails.find_map(|tail| PathBuf::from("/sys/fs/cgroup/memory").join(tail).canonicalize().ok());
-    found.filter(|_| group.contains("berth-"))
+    let under = |controller: &str, mounts: &[&str]| {
+        let group = groups.lines().find_map(|line| line.split_once(&format!(":{controller}:/")))?.1;
+        // In a container, the mount begins further down.
+        let tails = std::iter::successors(Some(group), |group| Some(group.split_once('/')?.1));
+        let mut paths = tails.flat_map(|tail| mounts.iter().map(move |mount| PathBuf::from(mount).join(tail)));
+        paths.find(|path| group.contains("berth-") && path.exists())
+    };
+    let found = under("memory", &["/sys/fs/cgroup/memory"]);
+    let found = found.or_else(|| under("", &["/sys/fs/cgroup", "/sys/fs/cgroup/unified"]));
+    found.unwrap_or_else(|| panic!("the task has no cgroup of its own; may root write to /sys/fs/cgroup?\n{groups}"))
 }
 
 #[test]
@@ -21,24 +25,29 @@ fn a_task_can_be_entered_after_its_agent_has_moved_to_another_cgroup() {
     let mut server = Server::start();
     server.run_job(&job_file("web", "exec sleep 600", ["", "", ""]));
     let pid = await_pid(&server, "web", None);
-    let Some(group) = group_of(pid) else { return };
+    let elsewhere = group_of(pid).with_extension("elsewhere");
+    fs::create_dir(&elsewhere).unwrap();
 
-    let elsewhere = group.with_extension("elsewhere");
-    fs::create_dir(&elsewhere).and_then(|()| fs::write(elsewhere.join("tasks"), "0")).unwrap();
-    server.restart();
-    fs::write(group.with_file_name("tasks"), "0").unwrap();
-    let entered = server.berth(&["exec", "web", "--", "cat", "/proc/self/cgroup"]).ok().stdout;
+    server.kill();
+    let script = r#"echo $$ > "$1/cgroup.procs" && exec berth serve --data "$2" --listen 127.0.0.1:0"#;
+    let mut moved = server.launch(server.program("sh").args(["-c", script, "sh"]).arg(&elsewhere).arg(&server.data));
+    let address = moved.await_line("listening on http").replace("listening on ", "");
+    let entered = server.berth(&["exec", "web", "--addr", &address, "--", "cat", "/proc/self/cgroup"]).ok().stdout;
 
     assert_eq!(entered, fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap());
-    drop(server);
-    until("the second agent's group is empty", || fs::remove_dir(&elsewhere).is_ok());
+    drop((moved, server));
+    until("the second agent's group is empty", || {
+        // On version 2 the agent has moved into a group below.
+        fs::remove_dir(elsewhere.join("agent")).ok();
+        fs::remove_dir(&elsewhere).is_ok()
+    });
 }
 
 #[test]
 fn a_tasks_cgroup_is_removed_with_those_that_were_made_in_it() {
     let server = Server::start();
     server.run_job(&job_file("web", "exec sleep 600", ["", "", ""]));
-    let Some(group) = group_of(await_pid(&server, "web", None)) else { return };
+    let group = group_of(await_pid(&server, "web", None));
 
     fs::create_dir_all(group.join("inner/most")).unwrap();
     server.berth(&["stop", "web"]).ok();
