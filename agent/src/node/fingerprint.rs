@@ -24,10 +24,9 @@ pub fn examine_cgroups() -> Result<String, String> {
         Some(Cgroup { limits_memory: true, version, path }) => {
             Ok(format!("memory is limited under {} (version {version})", path.display()))
         }
-        Some(group) if group.has_memory_controller() => Err(format!(
-            "{} holds other processes too; `systemd-run --scope -p Delegate=yes` gives the agent a cgroup of its own",
-            group.path.display()
-        )),
+        Some(group) if group.has_memory_controller() => {
+            Err(format!("{} holds other processes too", group.path.display()))
+        }
         Some(group) => Err(format!("{} does not have the memory controller", group.path.display())),
         None => Err("this process may not write to its cgroup".to_owned()),
     }

@@ -2,8 +2,9 @@
 
 use std::{thread, time::Duration};
 
-use berth_domain::{Position, log::LogError};
+use berth_domain::{Name, Position, log::LogError};
 use berth_infra::{KafkaLog, KafkaSettings, PostgresSettings, PostgresViews};
+use berth_projections::rows::NodeRow;
 use serde::Serialize;
 use serde_json::json;
 
@@ -20,8 +21,8 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Check the server, Kafka, Postgres, cgroups and the container engine, and say how to mend each
 ///
-/// Give it the server's storage flags to check its storage too. Cgroups and the engine are this machine's, as this
-/// user sees them. It changes nothing, and exits with 1 if a check fails.
+/// Give it the server's storage flags to check its storage too. Cgroups and the engine are this machine's, as its
+/// node or else this user sees them. It changes nothing, and exits with 1 if a check fails.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   berth doctor
@@ -66,8 +67,8 @@ pub(crate) fn run(Args { storage }: Args, context: &Context) -> Result {
         ("data folder", &|| data_folder(&log)),
         ("kafka", &|| kafka.as_ref().map_or_else(|| Verdict::without("--kafka"), brokers)),
         ("postgres", &|| postgres.as_ref().map_or_else(|| Verdict::without("--postgres"), database)),
-        ("cgroups", &cgroups),
-        ("container engine", &engine),
+        ("cgroups", &|| cgroups(&client)),
+        ("container engine", &|| engine(&client)),
     ];
     // Side by side, since each may have to wait for a timeout.
     let checks = thread::scope(|scope| {
@@ -169,15 +170,31 @@ fn database(settings: &PostgresSettings) -> Verdict {
     PostgresViews::examine(settings).map_or_else(|cause| Verdict::failed(cause, remedy), Verdict::ok)
 }
 
-fn cgroups() -> Verdict {
+fn cgroups(client: &Client) -> Verdict {
     let remedy = "to enforce memory limits, give the agent a cgroup of its own: Delegate=yes in its unit, or start it \
         with `systemd-run --scope -p Delegate=yes`";
-    berth_agent::examine_cgroups().map_or_else(|cause| Verdict::warning(cause, remedy), Verdict::ok)
+    match attribute_here(client, "memory.limited") {
+        Some((node, limited)) if limited == "true" => Verdict::ok(format!("the node {node} limits memory")),
+        Some((node, _)) => Verdict::warning(format!("the node {node} does not limit memory"), remedy),
+        None => berth_agent::examine_cgroups().map_or_else(|cause| Verdict::warning(cause, remedy), Verdict::ok),
+    }
 }
 
-fn engine() -> Verdict {
+fn engine(client: &Client) -> Verdict {
     let remedy = "for the docker driver, start Docker or `podman system service`, and set DOCKER_HOST to its socket";
-    berth_agent::examine_engine().map_or_else(|cause| Verdict::warning(cause, remedy), Verdict::ok)
+    let of_node = |cause| match attribute_here(client, "driver.docker.version") {
+        Some((node, version)) => Ok(format!("the node {node} uses one of version {version}")),
+        None => Err(cause),
+    };
+    berth_agent::examine_engine().or_else(of_node).map_or_else(|cause| Verdict::warning(cause, remedy), Verdict::ok)
+}
+
+/// The name of a node on this machine, and its value of the attribute. A service has other rights than a shell.
+fn attribute_here(client: &Client, attribute: &str) -> Option<(Name, String)> {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let is_here = |node: &NodeRow| node.status == "up" && node.attributes.get("unique.hostname") == Some(&host);
+    let mut here = client.list("nodes", &[]).ok()?.into_iter().filter(is_here);
+    here.find_map(|mut node| Some((node.name, node.attributes.remove(attribute)?)))
 }
 
 impl Verdict {

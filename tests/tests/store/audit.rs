@@ -187,6 +187,7 @@ fn the_doctor_says_what_is_wrong_and_how_to_mend_it() {
     let check = examine(&server, &with(&shared.log_and_views(), &["--data", "data"]), 0);
     assert_eq!([&check("server")["status"], &check("postgres")["status"]], ["ok", "ok"]);
     assert!(check("container engine")["remedy"].as_str().unwrap().contains("DOCKER_HOST"));
+    assert!(check("cgroups")["finding"].as_str().unwrap().starts_with("the node "));
 
     let hanging_up = TcpListener::bind("127.0.0.1:0").unwrap();
     let nowhere = hanging_up.local_addr().unwrap().to_string();
