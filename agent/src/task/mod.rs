@@ -2,6 +2,7 @@
 
 mod exec;
 mod port;
+mod reboot;
 mod restart;
 mod scope;
 mod template;
@@ -100,7 +101,7 @@ impl Task {
     /// None if it was called off before it began.
     async fn run_afresh(&self, templates: &Mutex<Templates>) -> Option<Outcome> {
         let (allocation, node) = (&self.allocation, &self.allocation.node);
-        if self.look(|state| state.progress.boot != node.boot || self.progress(state).heard > 0) {
+        if self.has_rebooted() || self.look(|state| self.progress(state).heard > 0) {
             return Some(self.vanished().into());
         }
         let prepared = tokio::select! {
@@ -134,11 +135,6 @@ impl Task {
         // What has changed so far is in the run that begins now.
         allocation.change_quietly(|state| state.progress.task(&self.name).run = RunProgress::default());
         driver::plan(&self.run()).await
-    }
-
-    fn vanished(&self) -> End {
-        let has_rebooted = self.look(|state| state.progress.boot != self.allocation.node.boot);
-        End::new(EndKind::Vanished, if has_rebooted { "its node was rebooted" } else { "its supervisor was killed" })
     }
 
     pub fn is_running(&self) -> bool {

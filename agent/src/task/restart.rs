@@ -2,8 +2,8 @@
 
 use berth_domain::{
     Span, Timestamp,
-    protocol::{End, EndKind, TaskEvent},
-    spec::{RestartMode, RestartPolicy},
+    protocol::{Assignment, End, EndKind, TaskEvent},
+    spec::{RestartMode, RestartPolicy, TaskSpec},
 };
 use serde::{Deserialize, Serialize};
 
@@ -70,15 +70,13 @@ impl Task {
     fn delay(&self, state: &mut State, end: &mut End, restart: Option<Restart>) -> Option<Span> {
         let assignment = state.assignment.clone();
         let (_, spec) = self.specs(&assignment);
-        let is_meant_to_stay =
-            is_sidecar(spec) || (spec.lifecycle.is_none() && !assignment.spec.kind.runs_to_completion());
         match restart {
             Some(Restart { is_failure: false, .. }) => {
                 end.kind = EndKind::Clean;
                 return Some(Span::ZERO);
             }
             Some(Restart { reason, .. }) => (end.kind, end.message) = (EndKind::Watchdog, reason),
-            None if !end.is_failure() && !is_meant_to_stay => return None,
+            None if !end.is_failure() && !is_meant_to_stay(&assignment, spec) => return None,
             None => {}
         }
         let policy = spec.restart.as_ref()?;
@@ -96,6 +94,10 @@ impl Task {
         }
         delay
     }
+}
+
+pub(super) fn is_meant_to_stay(assignment: &Assignment, task: &TaskSpec) -> bool {
+    is_sidecar(task) || (task.lifecycle.is_none() && !assignment.spec.kind.runs_to_completion())
 }
 
 #[cfg(test)]

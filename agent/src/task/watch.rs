@@ -67,7 +67,7 @@ pub(super) async fn until_end(task: &Task, mut supervised: Supervised) -> Outcom
                 };
                 heard += 1;
                 if let News::Ended(end) = notice.news {
-                    return Outcome { time: notice.time, ..end.into() };
+                    return Outcome { time: notice.time, ..task.allow_for_shutdown(end).into() };
                 } else if heard > task.look(|state| task.progress(state).heard) {
                     hear(task, notice, heard, supervised.has_more()).await;
                 }
@@ -124,6 +124,10 @@ fn stop(task: &Task, supervised: &mut Supervised) {
 
 async fn hear(task: &Task, Notice { time, news }: Notice, heard: usize, has_more: bool) {
     let address = if news == News::Up { driver::address(&task.run()).await } else { None };
+    let news = match news {
+        News::Stopping(end) => News::Stopping(end.map(|end| task.allow_for_shutdown(end))),
+        other => other,
+    };
     // A start is told even if the end is known already, since operations wait for it.
     let is_urgent = news == News::Up || (!has_more && !matches!(news, News::Began | News::Grouped(_)));
     let take_in = |state: &mut State| {

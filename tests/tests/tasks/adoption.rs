@@ -94,21 +94,34 @@ fn after_a_reboot_services_come_back_at_once() {
     signal(parent_of(pid), Signal::KILL);
     until("the task is gone", || !is_alive(pid));
     // Nothing was synced, so the power cut has emptied the journal.
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
-    for file in fs::read_dir(server.path("data/agent/live"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_file())
-    {
-        let text = fs::read_to_string(&file).unwrap();
-        fs::write(file, if text.contains(boot.trim()) { text.replace(boot.trim(), "earlier") } else { String::new() })
-            .unwrap();
-    }
+    fake_reboot(&server, |_| String::new());
     server.restart();
 
     await_pid(&server, "web", Some(pid));
     assert_tells(&await_end(&server, "web"), "rebooted");
     assert_eq!(allocations(&server.job("web"), "running").len(), 1);
+}
+
+#[test]
+fn what_a_shutdown_signalled_before_its_supervisor_comes_back_and_finished_work_does_not() {
+    let mut server = Server::start();
+    server.berth(&["run", &server.write("unit.service", "[Service]\nExecStart=/bin/sleep 600\n")]).ok();
+    server.run_job(&once("cut", "exec sleep 600", "", ""));
+    server.run_job(&once("done", &gate(&server, "go"), "", ""));
+    let [unit, cut, done] = ["unit", "cut", "done"].map(|job| await_pid(&server, job, None));
+    let supervisors = [unit, cut, done].map(parent_of);
+    server.kill();
+    signal(unit, Signal::TERM);
+    signal(cut, Signal::TERM);
+    server.write("go", "");
+    until("the supervisors are gone", || !supervisors.into_iter().any(is_alive));
+    fake_reboot(&server, |journal| journal);
+    server.restart();
+
+    await_pid(&server, "unit", Some(unit));
+    await_pid(&server, "cut", Some(cut));
+    assert_tells(&await_end(&server, "unit"), "was killed by SIGTERM, and its node was rebooted");
+    assert_eq!(await_end(&server, "done")["status"], "complete");
 }
 
 #[test]
@@ -118,4 +131,15 @@ fn two_agents_cannot_share_a_folder() {
     let second = server.berth(&["agent", "--server", &server.api.url, "--data", "agent-far", "--name", "other"]);
 
     assert_ne!(second.says("another agent is using it").status, 0);
+}
+
+/// Dates the agent's records to an earlier boot, and leaves of each journal what `survives` gives.
+fn fake_reboot(server: &Server, survives: impl Fn(String) -> String) {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    let entries = fs::read_dir(server.path("data/agent/live")).unwrap();
+    for file in entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
+        let text = fs::read_to_string(&file).unwrap();
+        let text = if text.contains(boot.trim()) { text.replace(boot.trim(), "earlier") } else { survives(text) };
+        fs::write(file, text).unwrap();
+    }
 }
