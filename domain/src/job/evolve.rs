@@ -5,7 +5,10 @@ use super::{
     Version,
     tally::{Entry, Index},
 };
-use crate::{AllocationId, DeploymentId, Timestamp, protocol::End};
+use crate::{
+    AllocationId, DeploymentId, Timestamp,
+    protocol::{End, EndKind},
+};
 
 impl Job {
     pub(super) fn evolve(&mut self, event: JobEvent) {
@@ -99,8 +102,14 @@ impl Job {
             self.next_launch = None;
             self.blocked.clear();
         }
+        // A reboot is no failure of the job's own: it hides none, and is forgotten once the job is back.
+        let has_vanished = |end: &&End| end.kind == EndKind::Vanished;
+        if let Some(last) = self.end.as_ref().filter(has_vanished).filter(|_| state == ActiveState::Active) {
+            self.failure.take_if(|failure| *failure == last.message);
+        }
         if self.is_down() {
-            if let Some(end) = end.as_ref().filter(|_| state == ActiveState::Failed) {
+            let failed = end.as_ref().filter(|_| state == ActiveState::Failed);
+            if let Some(end) = failed.filter(|end| self.failure.is_none() || !has_vanished(end)) {
                 self.failure = Some(end.message.clone());
             }
             self.end = end;

@@ -271,6 +271,19 @@ fn units_come_back_after_a_reboot_whatever_their_restart_setting() {
 }
 
 #[test]
+fn a_reboot_leaves_no_failure_to_dismiss_and_hides_none() {
+    let mut rig = Rig::new();
+    rig.run(unit("sound", &[]));
+    rig.run(restarting("shaky", &[]));
+    rig.end("shaky", exited(1));
+    rig.advance(LONG);
+    rig.node("n1").reboot();
+    rig.advance(LONG);
+    let standing = ["sound", "shaky"].map(|job| (rig.state(job), rig.job(job).failure.clone()));
+    assert_eq!(standing, [("active", None), ("active", Some(exited(1).message))]);
+}
+
+#[test]
 fn a_job_that_is_upheld_and_keeps_ending_is_slowed_but_never_dropped() {
     let mut rig = Rig::new();
     rig.load(oneshot("flaky", false, &[]));
