@@ -165,6 +165,11 @@ impl Allocation {
         self.is_wanted() && self.report.ready
     }
 
+    /// It is ready, and has passed its trial if it had one.
+    pub(super) fn is_sound(&self) -> bool {
+        self.is_ready() && (self.placement.trial.is_none() || self.healthy == Some(true))
+    }
+
     pub(super) fn is_reloading(&self) -> bool {
         self.is_live() && self.reloads > self.report.reloads
     }

@@ -17,7 +17,7 @@ pub(super) struct Index {
     pub(super) expiries: BTreeSet<(Timestamp, AllocationId)>,
 }
 
-/// An allocation fills a place from when it is placed until it is told to stop or another replaces it.
+/// An allocation fills a place from when it is placed until its job has no more use for it, or another replaces it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Tally {
     pub(super) counts: Counts,
@@ -48,6 +48,7 @@ pub(super) struct Cohort {
     pub(super) fallen: BTreeSet<AllocationId>,
     /// Of the live ones.
     pub(super) healthy: u32,
+    pub(super) sound: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,7 +94,7 @@ impl Tally {
     }
 
     /// The cohorts of versions before this one.
-    pub(super) fn before(&self, version: u32) -> impl DoubleEndedIterator<Item = (u32, &Cohort)> {
+    pub(super) fn before(&self, version: u32) -> impl DoubleEndedIterator<Item = (u32, &Cohort)> + Clone {
         self.cohorts.range(..version).map(|(version, cohort)| (*version, cohort.as_ref()))
     }
 
@@ -129,6 +130,7 @@ impl Tally {
         entry.count(&mut self.settled, allocation.is_ready() && allocation.open_trial().is_none());
         let cohort = self.cohorts.entry(placement.version).or_default();
         entry.count(&mut cohort.healthy, is_healthy);
+        entry.count(&mut cohort.sound, allocation.is_sound());
         match status {
             AllocationStatus::Pending | AllocationStatus::Running => entry.list(&mut cohort.live, id),
             AllocationStatus::Complete => entry.list(&mut cohort.complete, id),

@@ -30,6 +30,21 @@ fn a_rolling_update_waits_for_each_wave_to_be_healthy() {
 }
 
 #[test]
+fn a_version_that_follows_a_stuck_one_spares_what_still_serves() {
+    let broken = rebuilt(web(3), "bad");
+    for next in [rebuilt(web(3), "worse"), with(broken.clone(), |spec| spec.priority = 70)] {
+        let mut rig = deployed(Rig::new(), &web(3));
+        rig.shut("web", Gate::Ready);
+        rig.run(broken.clone());
+        rig.run(next);
+        rig.advance(Span::minutes(1));
+        let mut versions = versions(&rig, "web");
+        versions.sort_unstable();
+        assert_eq!(versions, [0, 0, 2]);
+    }
+}
+
+#[test]
 fn on_a_full_node_the_room_goes_to_the_successor_and_not_to_a_waiting_job() {
     let spec = with(web(2), |spec| spec.groups[0].tasks[0].memory = 50_000);
     let mut rig = deployed(Rig::new(), &spec);

@@ -1,39 +1,36 @@
 //! Bringing a group's allocations to the newest version: in place where that can be, and else a few at a time.
 
+use std::collections::BTreeMap;
+
 use super::reconcile::Hindrance;
 use crate::{
-    IncarnationId, Name,
+    AllocationId, IncarnationId, Name,
     cell::Step,
-    job::{JobCommand, StopReason, placement::Placer, shape, step::run},
+    job::{Job, JobCommand, StopReason, placement::Placer, shape, step::run},
 };
 
 pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Option<Hindrance> {
     let job = &step.cell.jobs[id];
-    let (current, tally) = (job.current().number, job.tally(group));
-    let outdated: Vec<_> =
-        tally.before(current).filter(|(_, cohort)| !cohort.live.is_empty()).map(|(version, _)| version).collect();
-    if outdated.is_empty() || job.is_singleton() || job.holds_back(group) {
+    let current = job.current().number;
+    let outdated = job.tally(group).before(current).filter(|(_, cohort)| !cohort.live.is_empty());
+    let keeps_shape: BTreeMap<u32, bool> =
+        outdated.map(|(version, _)| (version, shape::is_same(job.spec_at(version), job.spec(), group))).collect();
+    if keeps_shape.is_empty() || job.is_singleton() || job.holds_back(group) {
         return None;
     }
     let placer = Placer::new(step.cell, job, current, group);
     let mut allowed = allowance(step, id, group);
-    for version in outdated {
-        let job = &step.cell.jobs[id];
-        let keeps_shape = shape::is_same(job.spec_at(version), job.spec(), group);
-        while step.room() > 0 {
-            let (cell, job) = (&*step.cell, &step.cell.jobs[id]);
-            let Some(next) = job.tally(group).cohorts.get(&version).and_then(|cohort| cohort.live.first()) else {
-                break;
-            };
-            let (allocation, old) = (*next, &job.allocations[next]);
-            let node = cell.nodes.get(old.node());
-            if keeps_shape && node.is_some_and(|node| placer.suits(cell, node)) {
-                run(step, id, JobCommand::Update { allocation, now: step.now });
-                continue;
-            }
-            if allowed == 0 {
-                break;
-            }
+    let most = if keeps_shape.values().any(|is_same| *is_same) { usize::MAX } else { allowed as usize };
+    for allocation in weakest_first(job, group, most.min(step.room())) {
+        let (cell, job) = (&*step.cell, &step.cell.jobs[id]);
+        let old = &job.allocations[&allocation];
+        let node = cell.nodes.get(old.node());
+        if step.room() == 0 {
+            break;
+        } else if keeps_shape[&old.placement.version] && node.is_some_and(|node| placer.suits(cell, node)) {
+            allowed = allowed.saturating_sub(u32::from(!old.is_sound()));
+            run(step, id, JobCommand::Update { allocation, now: step.now });
+        } else if allowed > 0 {
             // What runs is not stopped for a successor that has nowhere to go.
             let may_go = job.spec().kind.runs_on_every_node()
                 || node.is_some_and(|node| placer.obstacle(cell, node, Some(old)).is_none())
@@ -46,6 +43,17 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
         }
     }
     None
+}
+
+/// The group's outdated allocations. What an earlier rollout has broken goes before what still serves.
+fn weakest_first(job: &Job, group: &Name, most: usize) -> Vec<AllocationId> {
+    let cohorts = || job.tally(group).before(job.current().number).map(|(_, cohort)| cohort);
+    let doubtful = cohorts().filter(|cohort| (cohort.sound as usize) < cohort.live.len());
+    let doubtful = doubtful.flat_map(|cohort| &cohort.live).map(|id| &job.allocations[id]);
+    let unready = doubtful.clone().filter(|it| !it.is_ready());
+    let unproved = doubtful.filter(|it| it.is_ready() && !it.is_sound());
+    let sound = cohorts().flat_map(|cohort| &cohort.live).map(|id| &job.allocations[id]).filter(|it| it.is_sound());
+    unready.chain(unproved).chain(sound).take(most).map(|it| it.id()).collect()
 }
 
 /// How many more may be replaced before those that are on their way have proved healthy.
