@@ -1,8 +1,8 @@
 //! How each event changes a job.
 
 use super::{
-    ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, JobEvent, Outcome, Placement, Progress, Trial,
-    Version,
+    ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, JobEvent, Outcome, Placement, Progress,
+    StopReason, Trial, Version,
     tally::{Entry, Index},
 };
 use crate::{
@@ -46,7 +46,8 @@ impl Job {
             JobEvent::Confirmed { allocation } => self.change(allocation, |it| it.placement.canary = false),
             JobEvent::ReloadAsked { allocation } => self.change(allocation, |it| it.reloads += 1),
             JobEvent::StopAsked { allocation, reason } => {
-                self.change(allocation, |it| (it.stop, it.retired) = (Some(reason), true));
+                // One that loses its lease has failed, and keeps its place until its job's policy gives that away.
+                self.change(allocation, |it| (it.stop, it.retired) = (Some(reason), reason != StopReason::Revoked));
             }
             JobEvent::Ended { allocation, outcome, .. } => self.end_allocation(allocation, *outcome),
             JobEvent::Retired { allocation } => self.change(allocation, |it| it.retired = true),

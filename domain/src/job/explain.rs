@@ -1,12 +1,12 @@
 //! Why a job, an allocation or a deployment is as it is.
 
-use super::{ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, placement::Placer};
+use super::{ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, StopReason, placement::Placer};
 use crate::{
     AllocationId, Cell, DeploymentId, IncarnationId, Subject,
     lease::{self, JobLease},
     operation,
     protocol::EndKind,
-    spec::GroupSpec,
+    spec::{GroupSpec, LifecycleHook::Poststop},
     why::Finding,
 };
 
@@ -76,7 +76,7 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
             JobLease::Held { node, .. } => Some(node),
             _ => None,
         });
-        if group.leases.is_empty() || held.is_some() {
+        if group.leases.is_empty() || held.is_some() || !placer.has_host(cell) {
             held.into_iter().for_each(|node| placer.only_on(node));
             let survey = placer.survey(cell);
             finding.add(
@@ -119,7 +119,8 @@ pub(crate) fn explain_allocation(cell: &Cell, job: IncarnationId, id: Allocation
     let summary = format!("allocation {id} of {purged}{} {}", job.name, condition(job, allocation));
     let node =
         cell.nodes.get(allocation.node()).filter(|node| !node.is_up()).map(|node| Subject::Node(node.name.clone()));
-    let lease = allocation.placement.lease.filter(|_| allocation.node().is_empty()).map(Subject::Lease);
+    let is_for_its_lease = allocation.node().is_empty() || allocation.stop == Some(StopReason::Revoked);
+    let lease = allocation.placement.lease.filter(|_| is_for_its_lease).map(Subject::Lease);
     Finding { name: id.to_string(), summary, causes: node.into_iter().chain(lease).collect(), ..Finding::default() }
 }
 
@@ -131,8 +132,12 @@ fn condition(job: &Job, allocation: &Allocation) -> String {
     if let Some(outcome) = &allocation.outcome {
         format!("is {} since {}: {}", outcome.status, outcome.at, outcome.end.message)
     } else if let Some(reason) = allocation.stop {
-        let timeout = job.group_of(allocation).tasks.iter().map(|task| task.kill_timeout).max().unwrap_or_default();
-        format!("is stopping on node {node}, because {}; it has {timeout} before it is killed{last}", reason.clause())
+        let tasks = &job.group_of(allocation).tasks;
+        let timeout = tasks.iter().map(|task| task.kill_timeout).max().unwrap_or_default();
+        let has_poststop = tasks.iter().filter_map(|task| task.lifecycle.as_ref()).any(|it| it.hook == Poststop);
+        let then = if has_poststop { ", and then its poststop tasks run to their end" } else { "" };
+        let because = reason.clause();
+        format!("is stopping on node {node}, because {because}; it has {timeout} before it is killed{then}{last}")
     } else if report.sequence == 0 {
         format!("is placed on node {node}, whose agent has not reported it yet")
     } else if let Some(service) = report.services.iter().find(|service| !service.healthy && report.up) {

@@ -52,8 +52,7 @@ impl<'a> Withheld<'a> {
             let asked = asks.iter().filter(|ask| scope == Scope::Pool || scope == Scope::Key(&ask.key));
             asked.map(|ask| ask.count).sum::<u32>() + self.slots.get(&(pool.name(), scope)).unwrap_or(&0)
         };
-        let nodes = pool.spec.node.as_ref().map(|_| 1).or(nodes).filter(|_| pool.kind() == PoolKind::OnDemand);
-        let on_nodes = nodes.zip(pool.spec.limit_per_node).map(|(nodes, each)| nodes.saturating_mul(each));
+        let on_nodes = pool.spec.limit_per_node.and_then(|each| most_on_nodes(pool, each, nodes));
         let limit = pool.capacity().into_iter().chain(on_nodes).min().unwrap_or(u32::MAX);
         if needed(Scope::Pool) > limit {
             return Some(Shortage::Slots { limit });
@@ -75,6 +74,18 @@ impl<'a> Withheld<'a> {
         let candidates: Vec<_> = members.map(|id| &*pools.resources[id]).filter(|unit| !unit.doomed).collect();
         match_labels(asks, &candidates).iter().all(Option::is_some)
     }
+}
+
+/// How many of the pool's resources can be held at once, with `each` on a node.
+fn most_on_nodes(pool: &Pool, each: u32, nodes: Option<u32>) -> Option<u32> {
+    if pool.kind() != PoolKind::Inventory {
+        return pool.spec.node.as_ref().map(|_| 1).or(nodes).map(|nodes| nodes.saturating_mul(each));
+    }
+    let mut on_node = BTreeMap::<_, u32>::new();
+    for resource in &pool.spec.resources {
+        *on_node.entry(resource.node.as_ref().or(pool.spec.node.as_ref())).or_default() += 1;
+    }
+    Some(on_node.into_iter().map(|(node, count)| if node.is_some() { count.min(each) } else { count }).sum())
 }
 
 impl Pools {

@@ -35,7 +35,8 @@ pub use request::*;
 pub use state::Pools;
 pub use status::*;
 pub(crate) use step::{
-    LeaseAnswer, LeaseScratch, LeaseTopic, dismiss, expire, hook_finished, living, react, request, resume, settle, ttl,
+    LeaseAnswer, LeaseScratch, LeaseTopic, agent_replaced, dismiss, expire, hook_finished, living, react, request,
+    resume, settle, ttl,
 };
 
 crate::aggregate::aggregate!(Pools, "pool", PoolCommand, PoolEvent);

@@ -46,6 +46,7 @@ impl PoolEvent {
                     Retirement::Surplus => "its pool no longer allows for it",
                     Retirement::MakeRoom => "a create has failed, perhaps for lack of disk",
                     Retirement::Override => "an operator said so",
+                    Retirement::Lost => "its node has a new agent, without its folder",
                 };
                 format!("resource {} is to be destroyed: {cause}", resource.id)
             }

@@ -78,7 +78,11 @@ fn join(
         let detail = format!("the node's attributes and meta take {size} bytes; the limit is {INFO_BYTES}");
         return Err(Refusal::invalid("too_large", detail));
     }
+    let is_another = step.cell.nodes.get(&name).is_some_and(|node| node.agent != agent);
     run(step, &name, NodeCommand::Join { name: name.clone(), agent, info: Arc::new(info) })?;
+    if is_another {
+        lease::agent_replaced(step, &name);
+    }
     Ok(json!({ "node": name }))
 }
 

@@ -4,11 +4,11 @@
 mod support;
 
 use berth_domain::{
-    Command, LeaseId, Name, Span,
+    AgentId, Command, LeaseId, Name, Span,
     lease::{Acquire, DeclareWait, LeaseRequest, LeaseState, LeaseStatus, Release, Revoke},
     node::{DrainNode, NodeRequest},
     protocol::{End, EndKind},
-    spec::{Constraint, FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec},
+    spec::{Constraint, FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec, ReschedulePolicy},
 };
 use serde_json::Value;
 use support::*;
@@ -29,6 +29,11 @@ fn request(rig: &mut Rig, request: LeaseRequest) -> Value {
 
 fn leasing(pool: &str, mut spec: JobSpec) -> JobSpec {
     spec.groups[0].leases.push(LeaseAsk { pool: pool.into(), ..LeaseAsk::default() });
+    spec
+}
+
+fn rescheduled(mut spec: JobSpec) -> JobSpec {
+    spec.groups[0].reschedule = Some(ReschedulePolicy::default());
     spec
 }
 
@@ -119,7 +124,7 @@ fn a_job_waits_for_a_pool_that_is_not_there_yet_and_goes_where_its_resource_is()
 #[test]
 fn a_revoked_job_stops_before_its_slot_is_granted_again() {
     let mut rig = with_pools([semaphore("p")]);
-    rig.run(leasing("p", service("web")));
+    rig.run(rescheduled(leasing("p", service("web"))));
     let next = acquire(&mut rig, "script", "p", false);
     rig.shut("web", Gate::Stop);
 
@@ -132,6 +137,49 @@ fn a_revoked_job_stops_before_its_slot_is_granted_again() {
     request(&mut rig, LeaseRequest::Release(Release { lease: next, failed: false }));
     rig.advance(Span::minutes(1));
     assert_eq!(rig.runs("web").len(), 1);
+}
+
+#[test]
+fn a_job_that_loses_its_lease_has_failed_and_runs_again_only_by_its_own_policy() {
+    for job in [batch("slow"), service("slow"), unit("slow", &[])] {
+        let mut rig = with_pools([PoolSpec { max_hold: Some(Span::seconds(2)), ..semaphore("p") }]);
+        rig.run(leasing("p", job));
+        rig.advance(Span::minutes(1));
+        assert_eq!((rig.state("slow"), rig.arrivals("slow", Gate::Start)), ("failed", 1));
+        assert!(rig.why("slow").contains("max_hold"), "{}", rig.why("slow"));
+    }
+}
+
+#[test]
+fn a_job_that_no_node_suits_takes_no_slot() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.run(only_on("later", leasing("p", service("web"))));
+    assert!(leases(&rig, "p").is_empty() && rig.why("web").contains("rules out node n1"), "{}", rig.why("web"));
+
+    rig.add_node(FakeNode::new("later"));
+    assert_eq!(rig.runs("web").len(), 1);
+    rig.lose_node("later");
+    assert_eq!(leases(&rig, "p"), []);
+}
+
+#[test]
+fn what_was_made_on_a_node_is_not_granted_once_another_agent_has_its_name() {
+    let mut rig = with_pools([PoolSpec { create: Some("true".into()), ..semaphore("p") }]);
+    let use_once = |rig: &mut Rig| {
+        let lease = acquire(rig, "script", "p", false);
+        let resources = leases(rig, "p").remove(0).resources;
+        request(rig, LeaseRequest::Release(Release { lease, failed: false }));
+        resources
+    };
+    let first = use_once(&mut rig);
+    rig.lose_node("n1");
+    rig.rejoin("n1");
+    assert_eq!(use_once(&mut rig), first);
+
+    rig.lose_node("n1");
+    rig.node("n1").caller.agent = AgentId(2);
+    rig.rejoin("n1");
+    assert_ne!(use_once(&mut rig), first);
 }
 
 #[test]
@@ -152,7 +200,7 @@ fn a_wait_for_a_job_lasts_until_it_has_run_by_either_name_and_through_a_restart(
 #[test]
 fn an_allocation_that_waits_for_a_job_which_needs_its_room_gives_way_once() {
     let mut rig = with_pools([semaphore("p")]);
-    rig.run(leasing("p", large(batch("later"))));
+    rig.run(rescheduled(leasing("p", large(batch("later")))));
     rig.run(large(batch("earlier")));
     let holder = holder_of(&rig, "p");
 
@@ -162,6 +210,7 @@ fn an_allocation_that_waits_for_a_job_which_needs_its_room_gives_way_once() {
     assert!(failures[0].message.contains("earlier waits for room on a node (taken by later/"), "{failures:?}");
     assert_eq!((rig.runs("earlier").len(), rig.runs("later").len()), (1, 0));
     rig.end("earlier", done());
+    rig.advance(Span::minutes(1));
     assert_eq!(rig.runs("later").len(), 1);
 }
 

@@ -138,7 +138,8 @@ fn a_record_that_cannot_be_stored_changes_nothing_and_spares_its_neighbours() {
 #[test]
 #[cfg(debug_assertions)]
 fn a_step_that_panics_changes_nothing_and_spares_its_neighbours() {
-    let (mut rig, lease) = holding();
+    let (rig, lease) = holding();
+    let mut rig = with_node(rig);
     // No route lets this spec through. Its counts overflow once the job has been registered.
     let mut spec = berth_formats::parse_job(&service("bad", "true"), "job.nomad").unwrap().jobs.remove(0);
     let ask = |count| berth_domain::spec::LeaseAsk { pool: "lock".into(), count, ..Default::default() };
@@ -248,7 +249,10 @@ fn caller() -> Caller {
 }
 
 fn joined() -> Rig {
-    let mut rig = Rig::new();
+    with_node(Rig::new())
+}
+
+fn with_node(mut rig: Rig) -> Rig {
     let node = NodeInfo {
         cpu: 9000,
         memory: 9000,

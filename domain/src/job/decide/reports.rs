@@ -63,8 +63,11 @@ impl Job {
     }
 
     pub(in crate::job) fn ending(&self, allocation: &Allocation, end: End, now: Timestamp) -> Vec<JobEvent> {
+        let is_revoked = allocation.stop == Some(StopReason::Revoked) && end.kind != EndKind::Vanished;
+        let end = if is_revoked { End::new(EndKind::Signal, StopReason::Revoked.clause()) } else { end };
         let status = match end.kind {
             EndKind::Vanished => AllocationStatus::Lost,
+            _ if is_revoked => AllocationStatus::Failed,
             _ if end.is_failure() && (allocation.stop.is_none() || self.is_singleton()) => AllocationStatus::Failed,
             _ => AllocationStatus::Complete,
         };
@@ -81,10 +84,6 @@ impl Job {
         let outcome = Box::new(Outcome { status, end: end.clone(), at: now, retry_at, kept_until });
         events.push(JobEvent::Ended { allocation: allocation.id(), node: allocation.node().clone(), outcome });
         if self.is_singleton() && !self.purged && !self.is_down() {
-            let end = match allocation.stop {
-                Some(StopReason::Revoked) => End::new(EndKind::Vanished, StopReason::Revoked.clause()),
-                _ => end,
-            };
             events.push(down(end, now));
             let failure = Some("the job ended during the reload".to_owned());
             events.extend(allocation.is_reloading().then_some(JobEvent::Reloaded { failure }));

@@ -10,7 +10,8 @@ impl Allocation {
     /// What frees its place.
     pub(in crate::job) fn eviction(&self, reason: StopReason) -> Option<JobEvent> {
         let allocation = self.id();
-        (!self.retired).then(|| {
+        let is_told = self.is_live() && self.stop == Some(reason);
+        (!self.retired && !is_told).then(|| {
             if self.is_live() { JobEvent::StopAsked { allocation, reason } } else { JobEvent::Retired { allocation } }
         })
     }

@@ -176,6 +176,11 @@ impl Placer {
         self.mismatch(node).or_else(|| self.rivalry(cell, node, 1)).is_none()
     }
 
+    /// Whether some node would take it, given room.
+    pub(super) fn has_host(&self, cell: &Cell) -> bool {
+        cell.nodes.iter().any(|node| node.takes_work() && self.mismatch(node).is_none())
+    }
+
     /// Those of its own that it must keep away from, beyond the `allowed` ones.
     fn rivalry(&self, cell: &Cell, node: &Node, allowed: u32) -> Option<Obstacle> {
         if self.distinct_hosts.is_some_and(|whole_job| self.peers_on(cell, node, whole_job) > allowed) {

@@ -1,6 +1,9 @@
 //! Allocations that need a lease: it is asked for first, and they are placed where its resources are.
 
-use std::{collections::BTreeMap, mem};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 use super::{
     JobTopic,
@@ -22,6 +25,10 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
     let own = job.claims.iter().filter(|(_, claim)| claim.group == *group);
     let claimed: BTreeMap<_, _> = own.map(|(id, claim)| ((claim.index, claim.canary), (*id, claim.lease))).collect();
     let (mut placer, mut hindrance, mut is_refused) = (Placer::new(step.cell, job, version, group), None, false);
+    // Until a node suits it, a lease would only keep its slot from others.
+    if !placer.has_host(step.cell) {
+        return Some(Hindrance::Room(Box::new(placer)));
+    }
     for opening in openings {
         if step.room() == 0 {
             break;
@@ -80,8 +87,11 @@ pub(super) fn review(step: &mut Step, id: IncarnationId) {
     });
     let open: BTreeMap<_, _> = open.collect();
     let asks = |version: u32, group: &Name| Some(&job.version(version)?.spec.group(group)?.leases);
+    let mut hosted: BTreeSet<_> = open.iter().map(|((group, ..), version)| (*group, *version)).collect();
+    hosted.retain(|(group, version)| Placer::new(step.cell, job, *version, group).has_host(step.cell));
     let is_needless = |claim: &Claim| {
         let version = open.get(&(&claim.group, claim.index, claim.canary));
+        let version = version.filter(|version| hosted.contains(&(&claim.group, **version)));
         version.is_none_or(|version| asks(*version, &claim.group) != asks(claim.version, &claim.group))
             || match lease::job_lease(step.cell, claim.lease) {
                 JobLease::Held { node, .. } => node.is_some_and(|node| !step.cell.may_host(id, &claim.group, &node)),

@@ -73,7 +73,7 @@ impl<'a> Draft<'a> {
     pub(super) fn has_room(&self, pool: &'a Pool) -> bool {
         let is_usable =
             |id| self.unclaimed(id).is_some_and(|unit| unit.node.as_ref().is_none_or(|node| is_up(self.cell, node)));
-        self.count(pool, Scope::Pool).leased < pool.limit(Scope::Pool)
+        !self.is_leased_out(pool)
             && match pool.kind() {
                 PoolKind::Semaphore => self.has_empty_slot(pool, Scope::Pool),
                 PoolKind::Inventory => pool.stock.free_fixed().any(is_usable),
@@ -99,11 +99,11 @@ impl<'a> Draft<'a> {
         let kind = pool.kind();
         let matches = if kind == PoolKind::Inventory { self.match_fixed(pool, asks, site) } else { Vec::new() };
         let pick = |(unit, ask): (usize, &'a LeaseAsk)| {
-            let scopes = [Scope::Pool, Scope::Key(&ask.key)];
-            if pool.removing || scopes.iter().any(|scope| self.count(pool, *scope).leased >= pool.limit(*scope)) {
+            let key = Scope::Key(&ask.key);
+            if pool.removing || self.is_leased_out(pool) || self.count(pool, key).leased >= pool.limit(key) {
                 return None;
             }
-            let has_slot = scopes.iter().all(|scope| self.has_empty_slot(pool, *scope));
+            let has_slot = self.has_empty_slot(pool, Scope::Pool) && self.has_empty_slot(pool, key);
             let pick = match kind {
                 PoolKind::Inventory => self.bind(pool, matches[unit].filter(|_| has_slot)?, site)?,
                 _ if !has_labels(&pool.spec.labels, &ask.labels) => return None,
@@ -187,6 +187,11 @@ impl<'a> Draft<'a> {
         let (count, added) =
             (pool.stock.count(scope), self.added.get(&(pool.name(), scope)).copied().unwrap_or_default());
         Count { taken: count.taken + added.taken, leased: count.leased + added.leased, ..count }
+    }
+
+    /// What is still held from before an inventory changed counts against its size.
+    fn is_leased_out(&self, pool: &'a Pool) -> bool {
+        pool.capacity().is_some_and(|capacity| self.count(pool, Scope::Pool).leased >= capacity)
     }
 
     fn has_empty_slot(&self, pool: &'a Pool, scope: Scope<'a>) -> bool {

@@ -118,6 +118,8 @@ words! {
         /// A create has failed, perhaps for lack of disk.
         MakeRoom = "make-room",
         Override = "override",
+        /// Another agent, with another folder, has become its node.
+        Lost = "lost",
     }
 }
 

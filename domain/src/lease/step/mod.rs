@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{
     Acquire, DEFAULT_TTL, DeclareWait, EndReason, LeaseRequest, LeaseState, PoolCommand, PoolEvent, Revoke, allocator,
-    event::{Admission, Claim, Ending, Finish},
+    event::{Admission, Claim, Ending, Finish, Retirement},
     explain, show,
-    state::Lease,
+    state::{Lease, Origin},
     terms::invalid,
     waits,
 };
@@ -186,6 +186,15 @@ pub(crate) fn expire(step: &mut Step, living: &Living) {
 /// Whether a pool, resource, holder or lease has this name. Its failures, if any, are dismissed.
 pub(crate) fn dismiss(step: &mut Step, name: &str) -> bool {
     execute_surely(step, PoolCommand::Dismiss { name: name.into() }) || explain::find(step.cell, name).is_some()
+}
+
+/// What was made on the node is in the folder of its earlier agent.
+pub(crate) fn agent_replaced(step: &mut Step, node: &Name) {
+    let made = step.cell.pools.resources.values().filter(|unit| unit.origin == Origin::Made && unit.has_folder);
+    let lost = made.filter(|unit| unit.node.as_ref() == Some(node) && !unit.doomed);
+    for resource in lost.map(|unit| unit.reference()).collect::<Vec<_>>() {
+        conclude(step, PoolEvent::Retired { resource, cause: Retirement::Lost, at: step.now });
+    }
 }
 
 /// An agent's result. One that is unknown, repeated or from another node is ignored.

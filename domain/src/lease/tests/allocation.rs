@@ -227,3 +227,23 @@ fn what_has_ended_leaves_memory_after_a_day() {
     world.pass(Span::hours(2));
     assert_eq!((world.cell.pools.subjects().len(), world.cell.next_due()), (1, None));
 }
+
+#[test]
+fn what_is_held_from_before_counts_against_a_new_inventory() {
+    for before in [semaphore(1), inventory(&[("old", &[])])] {
+        let mut world = World::with([before]);
+        let first = world.acquire(one());
+        world.apply(inventory(&[("new", &[])]));
+        let second = world.acquire(one());
+        assert_eq!(world.state(second), Queued);
+        world.release(first);
+        assert_eq!(world.state(second), Held);
+    }
+}
+
+#[test]
+fn a_request_for_more_than_an_inventorys_nodes_allow_is_refused() {
+    let pair = inventory(&[("one", &[]), ("two", &[])]);
+    let mut world = World::with([PoolSpec { node: Some(NODE.into()), limit_per_node: Some(1), ..pair }]);
+    assert_eq!(world.try_acquire(units(2)).unwrap_err().code, "unsatisfiable");
+}
