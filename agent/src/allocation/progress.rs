@@ -1,6 +1,6 @@
 //! How far an allocation has come, and the rules by which its tasks start and stop each other. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_domain::{
     Name, Timestamp,
@@ -73,6 +73,8 @@ pub(crate) struct RunProgress {
     pub address: Option<String>,
     /// It was told to stop with its allocation.
     pub dismissed: bool,
+    /// The destinations of templates that have changed, until their `change_mode` has acted.
+    pub unheeded: BTreeSet<String>,
     /// It is to be stopped, and then to run again.
     pub restart: Option<Restart>,
     /// Still to be sent.

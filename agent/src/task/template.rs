@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use super::{Task, pause};
 use crate::{
-    allocation::{Restart, Tenant},
+    allocation::{Restart, RunProgress, State, Tenant},
     driver::{self, Run},
     files::Ownership,
     linux::{Explain, clock::wall_time, signal},
@@ -72,37 +72,19 @@ impl Templates {
 
     async fn update(&mut self, task: &Task) -> Result<(), String> {
         let texts = self.texts(task).await?;
-        if task.look(|state| state.progress.tasks[&task.name].rendered == self.found.digest) {
-            return Ok(());
-        }
         let run = task.run();
-        let changed = write(&run, &texts)?;
-        let acting = changed.iter().filter(|template| template.change_mode != ChangeMode::Noop);
-        let splay = acting.map(|template| template.splay).max().unwrap_or_default();
-        pause(splay.duration().mul_f64(fastrand::f64())).await;
-        task.allocation.change(|state| {
-            let own = state.progress.task(&task.name);
-            own.rendered = self.found.digest.clone();
-            // A run that has begun since has read the new files.
-            if own.restarts != run.number {
-                return;
-            }
-            for template in &changed {
-                match (template.change_mode, template.change_signal.as_deref().map(signal::number)) {
-                    (ChangeMode::Restart, _) => {
-                        let reason = format!("its template {} has changed", template.destination);
-                        own.run.restart.get_or_insert(Restart { reason, is_failure: false });
-                    }
-                    (ChangeMode::Signal, Some(Ok(signal))) if !own.run.signals.contains(&signal) => {
-                        own.run.signals.push(signal)
-                    }
-                    _ => {}
-                }
-            }
-            for template in &changed {
-                task.note(state, "Template changed", template.destination.clone());
-            }
-        });
+        if task.look(|state| state.progress.tasks[&task.name].rendered != self.found.digest) {
+            let changed = write(&run, &texts)?;
+            task.allocation.change(|state| {
+                let own = state.progress.task(&task.name);
+                own.rendered = self.found.digest.clone();
+                own.run.unheeded.extend(changed.iter().map(|template| template.destination.clone()));
+            });
+        }
+        let acting = task.look(|state| unheeded(&run, task.progress(state)));
+        let splays = acting.iter().filter(|template| template.change_mode != ChangeMode::Noop).map(|it| it.splay);
+        pause(splays.max().unwrap_or_default().duration().mul_f64(fastrand::f64())).await;
+        task.allocation.change(|state| act_on_changes(&run, state));
         Ok(())
     }
 
@@ -113,6 +95,10 @@ impl Templates {
             match self.pass(&task.run())? {
                 Pass::Texts(texts) => return Ok(texts),
                 Pass::LookUp => self.look_up(task, None).await,
+                // A poststop task would hold up the stop, and with it the allocation's room and ports.
+                Pass::Missing(variable) if task.look(|state| state.progress.closing.is_some()) => {
+                    return Err(format!("its template reads the variable {variable}, which does not exist"));
+                }
                 Pass::Missing(variable) => {
                     if awaited.replace(variable.clone()).is_none_or(|earlier| earlier != variable) {
                         task.tell(
@@ -173,6 +159,32 @@ impl Templates {
             }
             tokio::time::sleep(RETRY).await;
         };
+    }
+}
+
+fn unheeded<'a>(run: &'a Run, progress: &RunProgress) -> Vec<&'a Template> {
+    run.spec().templates.iter().filter(|template| progress.unheeded.contains(&template.destination)).collect()
+}
+
+/// A run that has begun since the change has read the new files, and has nothing unheeded.
+fn act_on_changes(run: &Run, state: &mut State) {
+    let progress = &mut state.progress.task(&run.task.name).run;
+    let changed = unheeded(run, progress);
+    progress.unheeded.clear();
+    for template in &changed {
+        match (template.change_mode, template.change_signal.as_deref().map(signal::number)) {
+            (ChangeMode::Restart, _) => {
+                let reason = format!("its template {} has changed", template.destination);
+                progress.restart.get_or_insert(Restart { reason, is_failure: false });
+            }
+            (ChangeMode::Signal, Some(Ok(signal))) if !progress.signals.contains(&signal) => {
+                progress.signals.push(signal)
+            }
+            _ => {}
+        }
+    }
+    for template in changed {
+        run.task.note(state, "Template changed", template.destination.clone());
     }
 }
 

@@ -40,6 +40,35 @@ fn a_task_waits_for_its_variable_and_is_restarted_only_when_that_changes() {
 }
 
 #[test]
+fn a_change_is_acted_on_though_the_agent_is_killed_during_the_splay() {
+    let mut server = Server::start();
+    put(&server, "first");
+    let env = template("secrets/env", &format!("PASSWORD={PASSWORD}"), "env = true").replace("0s", "3s");
+    let script = format!("echo $PASSWORD >> {}; exec sleep 600", server.path("seen"));
+    server.run_job(&job_file("web", &script, ["", ONE_TRY, &env]));
+    await_lines(&server, "seen", 1);
+    put(&server, "second");
+    let is_owed = "grep -q 'unheeded\":\\[\"' data/agent/live/* -d skip -D skip";
+    until("the change is on record", || server.shell(is_owed).status == 0);
+    server.restart();
+
+    assert_eq!(await_lines(&server, "seen", 2), "first\nsecond\n");
+}
+
+#[test]
+fn a_poststop_task_that_lacks_its_variable_does_not_hold_up_the_stop() {
+    let server = Server::start();
+    let (config, file) = ("config { command = \"true\" }", template("secrets/password", PASSWORD, ""));
+    let last =
+        format!("task \"last\" {{\ndriver = \"raw_exec\"\nlifecycle {{ hook = \"poststop\" }}\n{config}\n{file}}}");
+    server.run_job(&job_file("web", "exec sleep 600", ["", &last, ""]));
+    await_pid(&server, "web", None);
+
+    server.berth(&["stop", "web"]).ok();
+    assert_tells(&server.job("web"), "the variable nomad/jobs/web, which does not exist");
+}
+
+#[test]
 fn a_changed_service_rewrites_a_template_and_signals_the_task() {
     let server = Server::start();
     let list = r#"{{ range nomadService "db" }}{{ .Address }}:{{ .Port }}{{ end }} in {{ env "NOMAD_DC" }}"#;
