@@ -31,6 +31,18 @@ fn keep_alive_lets_go_when_the_process_that_it_follows_ends() {
 }
 
 #[test]
+fn keep_alive_keeps_nothing_that_nobody_could_use() {
+    let server = serve(BOARD);
+    let ended = server.shell("echo $$").ok().stdout;
+    server
+        .berth(&["lease", "acquire", "p", "--keep-alive", "--while-pid", ended.trim()])
+        .exits(2)
+        .says("no such process");
+    server.shell("berth lease acquire p --ttl 3s --keep-alive --env > /dev/full").exits(1);
+    await_pool(&server, "p", "it is free", |pool| pool["leased"] == 0);
+}
+
+#[test]
 fn http_alone_is_a_full_client_and_a_handover_shows_one_holder() {
     let server = Server::start();
     let api = &server.api;

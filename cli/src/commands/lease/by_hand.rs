@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     context::Context,
-    error::{Exit, OrFail, Result},
+    error::{Error, Exit, OrFail, Result},
     output::{self, Stream, Table, Tone},
 };
 
@@ -101,17 +101,21 @@ pub(super) struct Revoke {
 }
 
 pub(super) fn acquire(args: &Acquire, context: &Context) -> Result {
+    if let Some(pid) = args.while_pid.filter(|pid| has_ended(*pid)) {
+        return Err(Error::usage(format!("--while-pid {pid}: no such process runs")));
+    }
     let keeper = Keeper::new(context)?;
     let request = args.request.body(&keeper.client, "acquire")?;
     let Renewal { lease, .. } = if args.no_block { keeper.ask(&request) } else { keeper.obtain(&request) }?;
-    if args.keep_alive {
-        leave_keeper(lease.id, args.while_pid, context).inspect_err(|_| drop(keeper.release(&lease, true)))?;
-    }
     match args.env {
         Some(format) if !context.json => {
             output::or_exit(Stream::Stdout.write(assignments(&lease.env, format).as_bytes()))
         }
         _ => show(&lease, context),
+    }
+    // Only now, since a lease whose id has reached nobody must expire.
+    if args.keep_alive {
+        leave_keeper(lease.id, args.while_pid, context).inspect_err(|_| drop(keeper.release(&lease, true)))?;
     }
     Ok(())
 }
@@ -159,15 +163,12 @@ pub(super) fn renew(args: &Renew, context: &Context) -> Result {
     if lease.state == LeaseState::Revoking {
         return Err(lease.loss());
     }
-    show(
-        &if args.keep_alive { keep_alive(&keeper, lease, args.while_pid.and_then(Pid::from_raw))? } else { lease },
-        context,
-    );
+    show(&if args.keep_alive { keep_alive(&keeper, lease, args.while_pid)? } else { lease }, context);
     Ok(())
 }
 
 /// It cannot stop the holder's work, so it never confirms a revocation: the TTL does that.
-fn keep_alive(keeper: &Keeper, lease: Lease, while_pid: Option<Pid>) -> Result<Lease> {
+fn keep_alive(keeper: &Keeper, lease: Lease, while_pid: Option<i32>) -> Result<Lease> {
     keeper.keep(&lease);
     let mut heard = std::time::Instant::now();
     loop {
@@ -183,10 +184,14 @@ fn keep_alive(keeper: &Keeper, lease: Lease, while_pid: Option<Pid>) -> Result<L
             Some(News::Interrupted(_)) => return keeper.release(&lease, true),
             _ => {}
         }
-        if while_pid.is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH)) {
+        if while_pid.is_some_and(has_ended) {
             return keeper.release(&lease, true);
         }
     }
+}
+
+fn has_ended(pid: i32) -> bool {
+    Pid::from_raw(pid).is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
 }
 
 pub(super) fn release(args: &Release, context: &Context) -> Result {
