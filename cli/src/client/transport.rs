@@ -28,6 +28,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(40);
 /// With another server to turn to, one that is silent for this long may be frozen.
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRYING: Duration = Duration::from_secs(30);
+/// An outage is told once it has lasted this long, so that it does not look like a quiet job.
+const TOLD_AFTER: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -48,6 +50,7 @@ struct Servers {
     current: AtomicUsize,
     /// Once a server was there, its absence is taken for a restart or a failover, and is waited out.
     reached: AtomicBool,
+    is_outage_told: AtomicBool,
 }
 
 enum Setback {
@@ -64,7 +67,8 @@ impl Transport {
         let tls = ca_file.filter(|_| !is_plain(&addresses)).map(read_ca_file).transpose()?;
         let http = blocking::ClientBuilder::from(builder(&addresses, tls.clone())).timeout(None);
         let http = http.build().map_err(|error| root_cause(&error)).or_cannot("set up HTTP")?;
-        let servers = Servers { http, addresses, tls, token, current: 0.into(), reached: false.into() };
+        let (current, reached, is_outage_told) = Default::default();
+        let servers = Servers { http, addresses, tls, token, current, reached, is_outage_told };
         Ok(Self { servers: Arc::new(servers), attempt_timeout: None, has_deadline: true, retrying: RETRYING })
     }
 
@@ -92,14 +96,17 @@ impl Transport {
         fill: &dyn Fn(RequestBuilder) -> RequestBuilder,
         read: fn(Response) -> reqwest::Result<T>,
     ) -> Result<T> {
-        let Servers { addresses, current, reached, .. } = &*self.servers;
+        let Servers { addresses, current, reached, is_outage_told, .. } = &*self.servers;
         let (mut failing_since, mut pause, mut attempts) = (None, FIRST_PAUSE, 0);
         loop {
             let index = current.load(Relaxed);
             let request = fill(self.request(method.clone(), path, attempts));
             let answer = self.attempt(request).and_then(|answer| read(answer).map_err(|error| self.unanswered(&error)));
             let (error, asked_pause) = match answer {
-                Ok(answer) => return Ok(answer),
+                Ok(answer) => {
+                    is_outage_told.store(false, Relaxed);
+                    return Ok(answer);
+                }
                 Err(Setback::Final(error)) => return Err(error),
                 Err(Setback::Passing(error, asked_pause)) => (error, asked_pause),
             };
@@ -109,6 +116,8 @@ impl Transport {
             if attempts % addresses.len() == 0 {
                 if !reached.load(Relaxed) || failing_for >= self.retrying {
                     return Err(error);
+                } else if failing_for >= TOLD_AFTER && !is_outage_told.swap(true, Relaxed) {
+                    caution!("trying again for {}s: {error}", (self.retrying - failing_for).as_secs());
                 }
                 thread::sleep(pause.max(asked_pause).min(self.retrying - failing_for));
                 pause = (pause * 2).min(LONGEST_PAUSE);

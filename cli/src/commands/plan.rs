@@ -37,6 +37,12 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     let plans: Vec<Plan> = submission.jobs().into_iter().map(plan).collect::<Result<_>>()?;
     submit::print_json(context, &plans);
     plans.iter().filter(|_| !context.json).for_each(print);
+    for job in submission.jobs() {
+        for group in job.groups.iter().filter(|group| !group.leases.is_empty()) {
+            let (job, group) = (&job.name, &group.name);
+            caution!("the plan leaves out the lease of group {group} of {job}, which can delay it and choose its node");
+        }
+    }
     Ok(())
 }
 

@@ -1,13 +1,18 @@
 //! `berth run`.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
+
+use berth_domain::{job::ActiveState, spec::JobSpec};
+use berth_projections::rows::JobStatus;
 
 use crate::{
+    client::Client,
     context::Context,
     error::{Error, Result},
     job::{
         follow::{FollowArgs, Rollout},
-        submit::{self, SubmitArgs},
+        lookup,
+        submit::{self, Submission, SubmitArgs},
     },
 };
 
@@ -42,12 +47,30 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     submission.apply_pools(&client, |line| context.progress(line))?;
     // A job can only start once what it requires is there.
     let loaded = if are_several { submission.load(&client)? } else { Vec::new() };
-    let mut rollouts = Vec::new();
-    for spec in submission.jobs_to_start() {
+    let (mut specs, mut rollouts) = (submission.jobs_to_start(), Vec::new());
+    let behind = running_behind(&client, &submission, &specs)?;
+    specs.splice(..0, behind);
+    let started: HashSet<_> = specs.iter().map(|spec| &spec.name).collect();
+    loaded.iter().filter(|it| it.changed && !started.contains(&it.job)).for_each(|it| it.announce(context));
+    for spec in specs {
         let mut submitted = submit::register(&client, spec, true, args.check_version)?;
         submitted.changed |= loaded.iter().any(|earlier| earlier.changed && earlier.job == submitted.job);
         submitted.announce(context);
         rollouts.push(Rollout { submitted, spec: Arc::new(spec.clone()) });
     }
     args.follow.follow(&client, context, rollouts)
+}
+
+/// The units that `run` leaves to others to start, such as instances, and that still run an older version.
+fn running_behind<'a>(client: &Client, submission: &'a Submission, started: &[&JobSpec]) -> Result<Vec<&'a JobSpec>> {
+    let started: HashSet<_> = started.iter().map(|spec| &spec.name).collect();
+    let mut others = submission.jobs();
+    others.retain(|spec| !started.contains(&spec.name) && !spec.supervision.refuse_manual_start);
+    let mut jobs = lookup::named(client, &others.iter().map(|spec| spec.name.clone()).collect::<Vec<_>>())?;
+    jobs.retain(|JobStatus { job, allocations }| {
+        job.state == ActiveState::Active && allocations.iter().any(|it| lookup::is_live(it) && it.version < job.version)
+    });
+    let behind: HashSet<_> = jobs.into_iter().map(|status| status.job.name).collect();
+    others.retain(|spec| behind.contains(&spec.name));
+    Ok(others)
 }

@@ -63,7 +63,10 @@ pub(crate) fn children(client: &Client, parent: &JobRow, at: Option<&str>) -> Re
 /// Gives a parent, which runs nothing itself, the allocations of its children.
 pub(crate) fn with_children(client: &Client, mut status: JobStatus) -> Result<JobStatus> {
     let names: Vec<Name> = children(client, &status.job, None)?.into_iter().map(|child| child.name).collect();
-    status.allocations.extend(named(client, &names)?.into_iter().flat_map(|child| child.allocations));
+    for child in named(client, &names)? {
+        // What is dispatched may be periodic in turn.
+        status.allocations.extend(with_children(client, child)?.allocations);
+    }
     Ok(status)
 }
 

@@ -107,13 +107,11 @@ impl Rollout {
                 Verdict::Failed(self.error("failed", format!("has failed: {}", cause.unwrap_or("see `berth why`"))))
             }
             ActiveState::Inactive if is_at_rest && self.spec.kind.runs_to_completion() && !self.spec.is_parent() => {
-                let is_repeat = self.submitted.operation.is_none() && !self.submitted.changed;
-                let hint = if is_repeat {
-                    format!(" already; `berth start {}` runs it again", job.name)
-                } else {
-                    String::new()
-                };
-                Verdict::Done(format!("complete{hint}"))
+                Verdict::Done(match (self.submitted.operation, self.submitted.changed) {
+                    (Some(_), _) => "complete".to_owned(),
+                    (None, false) => format!("complete already; `berth start {}` runs it again", job.name),
+                    (None, true) => format!("inactive; `berth start {}` runs this version", job.name),
+                })
             }
             ActiveState::Inactive if is_at_rest && self.submitted.operation.is_none() => {
                 Verdict::Done(format!("inactive; `berth start {}` starts it", job.name))

@@ -1,6 +1,6 @@
 //! Commands tell the whole truth: every line, every failure, and every time in one zone.
 
-use berth_tests::{Server, service};
+use berth_tests::{Server, job_file, service};
 
 use crate::{await_output, run};
 
@@ -65,4 +65,22 @@ fn why_tells_times_in_the_zone_that_history_does() {
 #[test]
 fn an_empty_ca_file_variable_counts_as_unset() {
     Server::start().shell("BERTH_CACERT= berth status").ok();
+}
+
+#[test]
+fn scaling_a_completed_batch_says_that_nothing_has_started() {
+    let server = Server::start();
+    run(&server, &job_file("work", "true", [r#"type = "batch""#, "", ""])).ok();
+    server.berth(&["wait", "work"]).ok();
+    server.berth(&["scale", "work", "3"]).ok().says("`berth start work` runs this version");
+}
+
+#[test]
+fn a_follower_tells_that_its_server_is_away() {
+    let mut server = Server::start();
+    run(&server, &service("web", "echo up; exec sleep 600")).ok();
+    let mut logs = server.spawn(&["logs", "-f", "web"]);
+    logs.await_line("up");
+    server.kill();
+    logs.await_line("trying again");
 }

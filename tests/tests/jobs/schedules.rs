@@ -60,3 +60,12 @@ fn a_dispatch_brings_its_meta_and_payload_and_is_checked() {
     assert!(child.starts_with("greet/dispatch-"), "{child}");
     until("it has run", || server.berth(&["logs", &child]).stdout == "$(nobody)\n 00 ff 0a\n");
 }
+
+#[test]
+fn the_logs_of_a_parent_cover_what_its_dispatched_schedules_launch() {
+    let server = Server::start();
+    let blocks = "periodic { crons = [\"* * * * * * *\"] }\nparameterized {}";
+    run(&server, &parent("both", "echo launched", blocks, "")).ok();
+    server.berth(&["dispatch", "both"]).ok();
+    await_output(&server, "both", "launched");
+}

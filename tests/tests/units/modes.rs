@@ -144,3 +144,18 @@ fn changed_units_are_restarted_by_run_but_not_by_load() {
         assert_eq!(both(), after);
     }
 }
+
+#[test]
+fn run_restarts_an_instance_whose_template_has_changed() {
+    let server = Server::start();
+    server.write("fleet/all.target", "[Unit]\nWants=worker@a.service\n");
+    let run = |seconds: u32| {
+        server.write("fleet/worker@.service", format!("[Service]\nExecStart=/bin/sleep {seconds}\n"));
+        server.berth(&["run", "fleet"]).ok();
+        server.await_state("worker@a", "active");
+        main_pid(&server, "worker@a")
+    };
+    let first = run(600);
+    assert_eq!(run(600), first);
+    assert_ne!(run(700), first);
+}
