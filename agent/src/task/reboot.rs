@@ -28,7 +28,7 @@ impl Task {
             Some(daemon) => daemon.kind == DaemonKind::Oneshot,
             None => !is_meant_to_stay(&run.assignment, run.spec()),
         };
-        let was_signalled = end.signal.is_some() || end.code == Some(128 + libc::SIGTERM);
+        let was_signalled = end.kind == EndKind::Signal || end.code == Some(128 + libc::SIGTERM);
         if completes && !was_signalled {
             return end;
         }

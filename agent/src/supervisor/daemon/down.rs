@@ -24,9 +24,8 @@ impl Service {
         self.signal_targets(libc::SIGCONT);
     }
 
-    pub(super) fn abort(&mut self) {
-        let limit = self.plan.daemon.watchdog;
-        self.note(End::new(EndKind::Watchdog, format!("did not say WATCHDOG=1 within {limit}")));
+    pub(super) fn abort(&mut self, cause: String) {
+        self.note(End::new(EndKind::Watchdog, cause));
         self.set_state(State::StopSignal);
         self.signal_targets(libc::SIGABRT);
         self.signal_targets(libc::SIGCONT);

@@ -161,6 +161,10 @@ impl Service {
         if end.kind != EndKind::Setup {
             end.message = format!("its {} command {} {}", command::purpose(state), command.program, end.message);
         }
+        if state != State::Start {
+            // The lists of statuses that force or prevent a restart are for the main process.
+            (end.code, end.signal) = (None, None);
+        }
         let failure = (end.kind != EndKind::Clean && !tolerated).then_some(end);
         match failure {
             // It was interrupted, and `advance` moves on once all that was signalled is gone.
@@ -294,7 +298,7 @@ impl Workload for Service {
             self.main_ended(host, None, End::new(EndKind::Clean, "exited"));
         }
         if self.watchdog.take_if(|watchdog| watchdog.has_passed()).is_some() {
-            self.abort();
+            self.abort(format!("did not say WATCHDOG=1 within {}", self.plan.daemon.watchdog));
         }
         if self.times_out.take_if(|limit| limit.has_passed()).is_some() {
             self.time_out(host);

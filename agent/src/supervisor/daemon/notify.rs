@@ -112,7 +112,7 @@ impl Service {
             }
             ("STOPPING", "1", _) if self.state == State::Running => self.set_state(State::StopSignal),
             ("WATCHDOG", "1", _) if is_watched => self.feed_watchdog(),
-            ("WATCHDOG", "trigger", _) if is_watched => self.abort(),
+            ("WATCHDOG", "trigger", _) if is_watched => self.abort("said WATCHDOG=trigger".to_owned()),
             ("WATCHDOG_USEC", _, Ok(microseconds)) => {
                 self.plan.daemon.watchdog = Span(microseconds.div_ceil(1000));
                 if is_watched {
