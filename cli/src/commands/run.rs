@@ -12,7 +12,7 @@ use crate::{
     job::{
         follow::{FollowArgs, Rollout},
         lookup,
-        submit::{self, Submission, SubmitArgs},
+        submit::{self, Submission, SubmitArgs, Submitted},
     },
 };
 
@@ -52,11 +52,15 @@ pub(crate) fn run(args: Args, context: &Context) -> Result {
     specs.splice(..0, behind);
     let started: HashSet<_> = specs.iter().map(|spec| &spec.name).collect();
     loaded.iter().filter(|it| it.changed && !started.contains(&it.job)).for_each(|it| it.announce(context));
-    for spec in specs {
-        let mut submitted = submit::register(&client, spec, true, args.check_version)?;
-        submitted.changed |= loaded.iter().any(|earlier| earlier.changed && earlier.job == submitted.job);
+    let changed: HashSet<_> = loaded.iter().filter(|it| it.changed).map(|it| &it.job).collect();
+    let mut note = |spec: &JobSpec, mut submitted: Submitted| {
+        submitted.changed |= changed.contains(&submitted.job);
         submitted.announce(context);
         rollouts.push(Rollout { submitted, spec: Arc::new(spec.clone()) });
+    };
+    match specs[..] {
+        [only] if !are_several => note(only, submit::register(&client, only, true, args.check_version)?),
+        _ => submit::start(&client, &specs, false, note)?,
     }
     args.follow.follow(&client, context, rollouts)
 }

@@ -161,10 +161,17 @@ impl Rollout {
             "running" => row.ready,
             other => is_batch && other == "complete",
         };
-        status.job.groups.iter().all(|group| {
-            let arrived = self.wanted(status).filter(|row| row.group == group.name && has_arrived(row)).count();
-            group.queued == 0 && group.pending == 0 && arrived >= group.desired as usize
-        })
+        let is_stationed = self.spec.kind.runs_on_every_node();
+        let older = status.allocations.iter().filter(|row| row.version < self.submitted.version);
+        let is_being_replaced = is_stationed && older.clone().any(|row| is_live(row) && row.desired != "run");
+        // What has completed still counts, and a system job stays as it is on a node that takes no new work.
+        let kept = older.filter(|row| row.desired == "run" && (is_stationed || !is_live(row)));
+        !is_being_replaced
+            && status.job.groups.iter().all(|group| {
+                let rows = self.wanted(status).chain(kept.clone());
+                let arrived = rows.filter(|row| row.group == group.name && has_arrived(row)).count();
+                group.queued == 0 && group.pending == 0 && arrived >= group.desired as usize
+            })
     }
 
     fn wanted<'a>(&self, status: &'a JobStatus) -> impl Iterator<Item = &'a AllocationRow> {

@@ -22,6 +22,8 @@ use crate::{
     output::Tone,
 };
 
+const STARTS_AT_ONCE: usize = 1000;
+
 #[derive(clap::Args)]
 pub(crate) struct SubmitArgs {
     /// Nomad files, unit files, pool files, Procfiles, folders of them, or - for standard input
@@ -134,6 +136,29 @@ pub(crate) fn register(client: &Client, job: &JobSpec, start: bool, check_versio
         body["check_version"] = version.into();
     }
     Ok(client.command("RunJob", &body)?.result)
+}
+
+/// Starts jobs that are loaded, together, and shows `each` the results. With `again`, completed batches run again.
+pub(crate) fn start(
+    client: &Client,
+    jobs: &[&JobSpec],
+    again: bool,
+    mut each: impl FnMut(&JobSpec, Submitted),
+) -> Result {
+    #[derive(Deserialize)]
+    struct Answer {
+        started: Vec<Submitted>,
+    }
+
+    let mut rest = jobs;
+    while !rest.is_empty() {
+        let names: Vec<_> = rest.iter().take(STARTS_AT_ONCE).map(|job| &job.name).collect();
+        let Answer { started } = client.command("StartJobs", &json!({"jobs": names, "again": again}))?.result;
+        let count = started.len().clamp(1, rest.len());
+        rest.iter().zip(started).for_each(|(job, submitted)| each(job, submitted));
+        rest = &rest[count..];
+    }
+    Ok(())
 }
 
 impl Submitted {

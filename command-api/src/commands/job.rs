@@ -22,6 +22,9 @@ use crate::{
 
 pub(super) const ROUTES: &[Route] = &[
     route!("RunJob", Operate, "Registers a job or its next version, and starts it", RunJob, run),
+    route!("StartJobs", Operate, "Starts loaded jobs in one step", StartJobs, |StartJobs { jobs, again }, _| {
+        ask(JobRequest::Start(job::StartJobs { jobs, again }))
+    }),
     route!("PurgeJob", Operate, "Ends a job's incarnation", OneJob, |body, _| body.with(JobRequest::Purge)),
     route!("ScaleJob", Operate, "Sets a group's count", ScaleJob, |ScaleJob { job, group, count }, _| {
         ask(JobRequest::Scale(job::ScaleJob { job, group, count }))
@@ -73,6 +76,15 @@ bodies! {
         /// Runs a unit even if berth does not carry out all that confines it.
         #[serde(default)]
         accept_unconfined: bool,
+    }
+
+    /// It starts the first of them, and as many more as fit in a record and are not refused. Send the rest again.
+    struct StartJobs {
+        #[schema(value_type = Vec<String>)]
+        jobs: Vec<Name>,
+        /// Runs a batch that has completed again.
+        #[serde(default)]
+        again: bool,
     }
 
     struct OneJob {

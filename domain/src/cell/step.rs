@@ -10,6 +10,7 @@ use crate::{
 
 /// After this many events a step leaves the rest of its work to the next, which keeps a record within its limit.
 const EVENT_BUDGET: usize = 2000;
+const BYTES_OF_AN_EVENT: usize = 512;
 
 #[derive(Clone, Debug)]
 pub struct Input {
@@ -134,11 +135,13 @@ pub(crate) struct Step<'a> {
     pub(crate) ids: Ids,
     events: Vec<Event>,
     reacted: usize,
+    /// What large events take of the budget, beyond one each.
+    surcharge: usize,
 }
 
 impl<'a> Step<'a> {
     fn new(cell: &'a mut Cell, now: Timestamp, seed: u64, actor: Actor) -> Self {
-        Self { cell, now, actor, ids: Ids::from_seed(seed), events: Vec::new(), reacted: 0 }
+        Self { cell, now, actor, ids: Ids::from_seed(seed), events: Vec::new(), reacted: 0, surcharge: 0 }
     }
 
     /// Adds events that an aggregate has decided and applied.
@@ -158,7 +161,12 @@ impl<'a> Step<'a> {
 
     /// How many more events fit. Work that runs out of room revisits its topic and returns.
     pub(crate) fn room(&self) -> usize {
-        EVENT_BUDGET.saturating_sub(self.events.len())
+        EVENT_BUDGET.saturating_sub(self.events.len() + self.surcharge)
+    }
+
+    /// For an event that is larger than most, by about this much.
+    pub(crate) fn charge(&mut self, bytes: usize) {
+        self.surcharge += bytes / BYTES_OF_AN_EVENT;
     }
 
     fn decide(&mut self, command: Command) -> Result<Answer, Refusal> {

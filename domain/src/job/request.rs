@@ -15,6 +15,7 @@ pub enum JobRequest {
         start: bool,
         check_version: Option<u32>,
     },
+    Start(StartJobs),
     Purge(NamedJob),
     Scale(ScaleJob),
     Revert(RevertJob),
@@ -30,6 +31,14 @@ pub enum JobRequest {
 #[derive(Clone, Debug, PartialEq)]
 pub struct NamedJob {
     pub job: Name,
+}
+
+/// Starts loaded jobs in one step, so that what several of them require runs once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StartJobs {
+    pub jobs: Vec<Name>,
+    /// A batch that has completed runs again.
+    pub again: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +67,7 @@ impl JobRequest {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Run { .. } => "RunJob",
+            Self::Start(_) => "StartJobs",
             Self::Purge(_) => "PurgeJob",
             Self::Scale(_) => "ScaleJob",
             Self::Revert(_) => "RevertJob",

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Allocation, DispatchJob, Job, JobCommand, JobEvent, JobRequest, NamedJob, RevertJob, ScaleJob, scheduler};
+use super::{
+    Allocation, DispatchJob, Job, JobCommand, JobEvent, JobRequest, NamedJob, RevertJob, ScaleJob, StartJobs, scheduler,
+};
 use crate::{
     Event, IncarnationId, Name, Refusal,
     cell::Step,
@@ -13,17 +15,20 @@ use crate::{
     spec::JobSpec,
 };
 
+const MOST_STARTS: usize = 1000;
+
 pub(crate) fn request(step: &mut Step, request: JobRequest) -> Result<Value, Refusal> {
     let now = step.now;
     let (named, command) = match request {
         JobRequest::Run { spec, start, check_version } => return run_job(step, spec, start, check_version),
+        JobRequest::Start(request) => return start_jobs(step, &request),
         JobRequest::Scale(ScaleJob { job, group, count }) => {
             let spec = scaled(find(step, &job)?, group, count)?;
-            return submit(step, spec, None, false);
+            return submit(step, spec, None, Start::No);
         }
         JobRequest::Revert(RevertJob { job, version }) => {
             let spec = kept_version(find(step, &job)?, version)?;
-            return submit(step, spec, None, true);
+            return submit(step, spec, None, Start::IfNeeded);
         }
         JobRequest::Dispatch(DispatchJob { job, meta, payload }) => {
             let parent = find(step, &job)?.incarnation;
@@ -53,7 +58,9 @@ pub(crate) fn request(step: &mut Step, request: JobRequest) -> Result<Value, Ref
 }
 
 fn find<'a>(step: &'a Step, name: &Name) -> Result<&'a Job, Refusal> {
-    step.cell.jobs.named(name).ok_or_else(|| Refusal::not_found(format!("no job is named {name}")))
+    // Only a unit also goes by `NAME.service`.
+    let job = step.cell.jobs.named(name).filter(|job| job.name == *name || job.is_singleton());
+    job.ok_or_else(|| Refusal::not_found(format!("no job is named {name}")))
 }
 
 fn run_job(step: &mut Step, spec: Arc<JobSpec>, start: bool, check_version: Option<u32>) -> Result<Value, Refusal> {
@@ -65,7 +72,33 @@ fn run_job(step: &mut Step, spec: Arc<JobSpec>, start: bool, check_version: Opti
             format!("{name} {state}, not at version {expected}; plan it again"),
         ));
     }
-    submit(step, spec, None, start)
+    submit(step, spec, None, if start { Start::IfNeeded } else { Start::No })
+}
+
+/// It goes as far as fits in a record and is not refused. The caller sends the rest again, and so gets the refusal.
+fn start_jobs(step: &mut Step, StartJobs { jobs, again }: &StartJobs) -> Result<Value, Refusal> {
+    let mut started = Vec::new();
+    for name in jobs {
+        let spec = find(step, name).map(|job| (job.spec().clone(), job.parent));
+        let start = if *again { Start::Again } else { Start::IfNeeded };
+        match spec.and_then(|(spec, parent)| submit(step, spec, parent, start)) {
+            Ok(result) => started.push(result),
+            Err(refusal) if started.is_empty() => return Err(refusal),
+            Err(_) => break,
+        }
+        if step.room() == 0 || operation::is_record_full(step) || started.len() == MOST_STARTS {
+            break;
+        }
+    }
+    Ok(json!({ "started": started }))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    No,
+    IfNeeded,
+    /// Also a batch that has completed.
+    Again,
 }
 
 /// Registers a job or a version of it. The same spec again changes nothing, but for starting what is stopped
@@ -74,9 +107,9 @@ pub(super) fn submit(
     step: &mut Step,
     spec: Arc<JobSpec>,
     parent: Option<IncarnationId>,
-    start: bool,
+    start: Start,
 ) -> Result<Value, Refusal> {
-    let now = step.now;
+    let (now, again, start) = (step.now, start == Start::Again, start != Start::No);
     let (incarnation, command, start, restart) = match step.cell.jobs.exactly(&spec.name) {
         None => {
             let incarnation = step.ids.fresh();
@@ -89,7 +122,7 @@ pub(super) fn submit(
             // A unit runs on as it was when a version is only loaded.
             let is_behind = |it: &Allocation| it.is_wanted() && it.placement.version < job.current().number;
             let is_same = spec == *job.spec() && !(job.is_singleton() && job.allocations().any(is_behind));
-            let is_done = stays_up || (job.finished && job.state == super::ActiveState::Inactive);
+            let is_done = stays_up || (job.finished && job.state == super::ActiveState::Inactive && !again);
             let restart = job.is_up() && job.is_singleton() && !is_same && !spec.groups.is_empty();
             (job.incarnation, JobCommand::Revise { spec: spec.clone(), now }, start && !(is_same && is_done), restart)
         }
@@ -196,7 +229,7 @@ fn try_run(step: &mut Step, job: IncarnationId, command: JobCommand) -> Result<b
         scheduler::release(step, job, allocation);
     }
     if let Some(spec) = revert {
-        submit(step, spec, None, false).expect("the job has checked that it can go back");
+        submit(step, spec, None, Start::No).expect("the job has checked that it can go back");
     }
     Ok(changed)
 }

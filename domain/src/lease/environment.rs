@@ -1,5 +1,7 @@
 //! What hooks and holders are told, as environment variables.
 
+use std::collections::BTreeMap;
+
 use super::{
     Hook,
     state::{Lease, Pool, Pools, Resource},
@@ -13,14 +15,16 @@ use crate::{
 /// Of a lease that is held. The names without a prefix are its first resource's, where it has them.
 pub(super) fn of_lease(cell: &Cell, lease: &Lease) -> Variables {
     let mut env = Variables::new();
-    let (mut last_pool, mut number) = (None, 0);
+    // By prefix, since two pools' names may give the same.
+    let mut counts = BTreeMap::<String, u32>::new();
     for (resource, ask) in cell.pools.units(lease).zip(lease.wanted()) {
         let mut own = of_resource(&cell.pools, resource);
         add_params(&mut own, ask);
         own.insert("BERTH_RESOURCE_DIR".into(), folder(cell, resource).unwrap_or_default());
-        number = if last_pool.replace(&ask.pool) == Some(&ask.pool) { number + 1 } else { 0 };
         if lease.resources.len() > 1 {
-            let prefix = format!("{}_{number}_", shell_name(&ask.pool).to_uppercase());
+            let pool = shell_name(&ask.pool).to_uppercase();
+            let number = counts.entry(pool.clone()).and_modify(|number| *number += 1).or_default();
+            let prefix = format!("{pool}_{number}_");
             env.extend(own.iter().map(|(name, value)| (format!("{prefix}{name}"), value.clone())));
         }
         own.append(&mut env);
@@ -102,6 +106,6 @@ fn folder(cell: &Cell, resource: &Resource) -> Option<String> {
     Some(resource_folder(root, &resource.id))
 }
 
-fn shell_name(name: &str) -> String {
+pub(super) fn shell_name(name: &str) -> String {
     name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
 }

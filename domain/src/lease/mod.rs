@@ -38,5 +38,6 @@ pub(crate) use step::{
     LeaseAnswer, LeaseScratch, LeaseTopic, agent_replaced, dismiss, expire, hook_finished, living, react, request,
     resume, settle, ttl,
 };
+pub(crate) use terms::size;
 
 crate::aggregate::aggregate!(Pools, "pool", PoolCommand, PoolEvent);

@@ -1,6 +1,8 @@
 //! From a request as it is given to terms that are checked and complete.
 
-use super::{Acquire, DEFAULT_TTL, event::Terms, state::Pools};
+use std::collections::BTreeMap;
+
+use super::{Acquire, DEFAULT_TTL, environment::shell_name, event::Terms, state::Pools};
 use crate::{
     LeaseId, Name, Refusal, Span, Timestamp,
     spec::{LeaseAsk, Patience, Variables},
@@ -130,7 +132,11 @@ fn check_ask(LeaseAsk { pool, key, count, params, .. }: &LeaseAsk) -> Result<(),
     if key.chars().any(char::is_control) {
         return Err(format!("the key {key:?} holds a control character"));
     }
+    let mut variables = BTreeMap::new();
     for (name, value) in params {
+        if let Some(other) = variables.insert(shell_name(name), name) {
+            return Err(format!("the parameters {other} and {name} would be the same variable"));
+        }
         if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter)) {
             return Err(format!("the parameter name {name:?} may hold only letters, digits, \"_\", \"-\" and \".\""));
         }
@@ -141,6 +147,6 @@ fn check_ask(LeaseAsk { pool, key, count, params, .. }: &LeaseAsk) -> Result<(),
     Ok(())
 }
 
-pub(super) fn size(variables: &Variables) -> usize {
+pub(crate) fn size(variables: &Variables) -> usize {
     variables.iter().map(|(name, value)| name.len() + value.len() + 1).sum()
 }

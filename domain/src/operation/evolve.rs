@@ -1,10 +1,16 @@
 //! What each event does to the queue.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use super::{
     Duty, Finished, JobQueue, JobRef, Member, Operation, OperationKind, OperationQueue, OperationResult,
     OperationState, Origin, ParkedMember, QueueEvent, Window, links::Link, queue::ParkedTransaction,
 };
-use crate::{IncarnationId, Name, OperationId, Timestamp, job::ActiveState, spec::JobMode};
+use crate::{
+    IncarnationId, Name, OperationId, Timestamp,
+    job::ActiveState,
+    spec::{JobMode, Supervision},
+};
 
 /// The results that are kept for each job.
 const MOST_FINISHED: usize = 16;
@@ -13,11 +19,7 @@ const MOST_MERGED: usize = 7;
 impl OperationQueue {
     pub(super) fn evolve(&mut self, event: QueueEvent) {
         match event {
-            QueueEvent::Defined { job, name, supervision } => {
-                let mut defined = self.remove(job).unwrap_or_default();
-                (defined.incarnation, defined.name, defined.supervision) = (job, name, supervision);
-                self.insert(defined);
-            }
+            QueueEvent::Defined { job, name, supervision } => self.redefine(job, name, supervision),
             QueueEvent::Forgotten { job } => drop(self.remove(job)),
             QueueEvent::Queued { id, origin, mode, members } => self.install(id, &origin, mode, members),
             QueueEvent::Parked { id, origin, members } => self.put_aside(id, origin, members),
@@ -55,6 +57,19 @@ impl OperationQueue {
 
     fn entry(&mut self, job: IncarnationId) -> &mut JobQueue {
         self.jobs.get_mut(&job).expect("the job is defined")
+    }
+
+    fn redefine(&mut self, job: IncarnationId, name: Name, supervision: Option<Arc<Supervision>>) {
+        let earlier: BTreeSet<_> = self.links.of(&name, Link::BindsTo).cloned().collect();
+        let mut defined = self.remove(job).unwrap_or_default();
+        let (is_up, later) = (defined.is_up(), BTreeSet::from_iter(std::mem::take(&mut defined.later_bindings)));
+        (defined.incarnation, defined.name, defined.supervision) = (job, name.clone(), supervision);
+        self.insert(defined);
+        if is_up {
+            let bindings = self.links.of(&name, Link::BindsTo);
+            let later = bindings.filter(|other| later.contains(*other) || !earlier.contains(*other));
+            self.entry(job).later_bindings = later.cloned().collect();
+        }
     }
 
     fn reference(&self, job: Option<IncarnationId>) -> Option<JobRef> {
@@ -176,7 +191,7 @@ impl OperationQueue {
         job.ending_by_itself = job.is_up() && state == ActiveState::Deactivating;
         (job.state, job.reloading, job.restart_due) = (state, false, restart_due);
         if state.is_down() {
-            job.stop_owed_to = None;
+            (job.stop_owed_to, job.later_bindings) = (None, Vec::new());
         }
         if state == ActiveState::Failed && restart_due.is_none() {
             self.owe_alarm(incarnation);

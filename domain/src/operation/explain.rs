@@ -1,10 +1,17 @@
 //! What the queue can say of why a job waits or is down.
 
 use super::{
-    Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
-    links::Link,
+    Ask, Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
+    Verb, links::Link,
 };
-use crate::{Cell, IncarnationId, Subject, job::ActiveState, protocol::End, why::Finding, wording::listed};
+use crate::{
+    Cell, IncarnationId, OperationId, Subject,
+    job::{ActiveState, Allocation},
+    protocol::End,
+    spec::JobMode,
+    why::Finding,
+    wording::listed,
+};
 
 /// None if the queue has no part in the job's state.
 pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
@@ -14,7 +21,8 @@ pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
         Some(first) => Some(queue.explain_queued(job, first)),
         None => queue.explain_past(job, cell.jobs[job.incarnation].end.as_ref()),
     };
-    explain_recovery(queue, job).into_iter().chain(present).reduce(|mut all, mut next| {
+    let findings = explain_recovery(queue, job).into_iter().chain(explain_refused(cell, job));
+    findings.chain(present).reduce(|mut all, mut next| {
         next.causes.retain(|cause| !all.causes.contains(cause));
         all.summary = format!("{}; {}", all.summary, next.summary);
         all.remedy = all.remedy.or(next.remedy);
@@ -43,6 +51,22 @@ fn explain_recovery(queue: &OperationQueue, job: &JobQueue) -> Option<Finding> {
         let summary = format!("{name} starts again when {} is active", cause?.name);
         Finding { causes: vec![Subject::Job(cause?.incarnation)], ..finding(job, summary, None) }
     })
+}
+
+/// What is owed but refused leaves no event, so the refusal is worked out again.
+fn explain_refused(cell: &Cell, job: &JobQueue) -> Option<Finding> {
+    let drains = |it: &Allocation| it.is_wanted() && cell.nodes.get(it.node()).is_some_and(|node| node.drain.is_some());
+    let (verb, mode, origin) = match cell.queue.upholder(job) {
+        Some(upholder) => (Verb::Start, JobMode::Fail, Origin::UpheldBy(upholder.reference())),
+        None if job.says(|rules| rules.singleton) && cell.jobs[job.incarnation].allocations().any(drains) => {
+            (Verb::Restart, JobMode::Append, Origin::Drain)
+        }
+        None => return None,
+    };
+    let ask = Ask { id: OperationId::default(), job: job.incarnation, verb, mode, origin };
+    let refusal = cell.queue.enqueue(job, &ask).err()?;
+    let summary = format!("the {verb} of {} that {} asks for is refused: {}", job.name, ask.origin, refusal.detail);
+    Some(finding(job, summary, Some(format!("mend that, and `berth {verb} {}`", job.name))))
 }
 
 impl OperationQueue {

@@ -30,7 +30,7 @@ pub use queue::{JobQueue, OperationQueue};
 pub use recovery::Duty;
 pub use request::{OperationRequest, Verb};
 pub(crate) use step::{define, forget, react, relocate, request, reset_start_limit};
-pub(crate) use worklist::{QueueScratch, QueueTopic, resume, settle};
+pub(crate) use worklist::{QueueScratch, QueueTopic, is_record_full, resume, settle};
 
 use crate::{
     Cell, IncarnationId,

@@ -102,6 +102,8 @@ settings! {
         /// It was stopped on purpose, so nothing automatic starts it.
         pub pinned: bool,
         pub restart_due: Option<Timestamp>,
+        /// What a version has bound it to since it started. That these are down is no reason to stop it.
+        pub later_bindings: Vec<Name>,
         /// Why it did not come back by itself.
         pub given_up: Option<String>,
         /// A job that it is bound to went down unasked, and its own stop is not yet queued.

@@ -89,7 +89,9 @@ impl OperationQueue {
         if !job.is_active() || !job.is_idle() {
             return None;
         }
-        self.links.of(&job.name, Link::BindsTo).find_map(|name| match self.named(name) {
+        let mut bindings =
+            self.links.of(&job.name, Link::BindsTo).filter(|name| job.later_bindings.binary_search(name).is_err());
+        bindings.find_map(|name| match self.named(name) {
             Some(other) => (other.is_down() && other.is_idle()).then(|| other.reference()),
             None => {
                 (!is_boot_target(name)).then(|| JobRef { incarnation: IncarnationId::default(), name: name.clone() })
@@ -97,7 +99,7 @@ impl OperationQueue {
         })
     }
 
-    fn upholder(&self, job: &JobQueue) -> Option<&JobQueue> {
+    pub(super) fn upholder(&self, job: &JobQueue) -> Option<&JobQueue> {
         if !job.is_down() || !job.is_idle() {
             return None;
         }

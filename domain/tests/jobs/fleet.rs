@@ -2,7 +2,7 @@
 
 use berth_domain::{
     Span,
-    node::{DrainNode, NodeRequest},
+    node::{DrainNode, NodeRequest, SetNodeEligibility},
     spec::DependencyKind,
     spec::JobKind,
 };
@@ -79,6 +79,54 @@ fn a_system_job_is_updated_node_by_node() {
         rig.advance(Span::seconds(10));
     }
     assert_eq!(deployment(&rig, "probe"), "successful");
+}
+
+#[test]
+fn a_system_deployment_does_not_succeed_before_its_last_node_has() {
+    let spec = with(system("probe"), |spec| spec.groups[0].update = Some(UpdatePolicy::default()));
+    let mut rig = with_nodes(2);
+    rig.run(spec.clone());
+    rig.run(rebuilt(spec, "2"));
+    rig.shut("probe", Gate::Stop);
+    rig.advance(Span::minutes(1));
+    assert_eq!(deployment(&rig, "probe"), "running");
+    rig.shut("probe", Gate::Start);
+    rig.open("probe", Gate::Stop);
+    rig.advance(Span::minutes(11));
+    assert_eq!(deployment(&rig, "probe"), "failed");
+}
+
+#[test]
+fn a_system_job_stays_as_it_is_where_its_successor_cannot_be_placed() {
+    let spec = with(system("probe"), |spec| spec.groups[0].update = Some(UpdatePolicy::default()));
+    let mut rig = with_nodes(3);
+    rig.run(spec.clone());
+    let set_eligible = |rig: &mut Rig, eligible| {
+        let request = SetNodeEligibility { node: "n1".into(), eligible };
+        rig.send(Command::Node(NodeRequest::SetEligibility(request))).unwrap();
+    };
+    set_eligible(&mut rig, false);
+    rig.run(rebuilt(spec.clone(), "2"));
+    rig.advance(Span::minutes(1));
+    assert_eq!((versions(&rig, "probe"), deployment(&rig, "probe")), (vec![0, 1, 1], "successful"));
+    set_eligible(&mut rig, true);
+    assert_eq!(versions(&rig, "probe"), [1, 1, 1]);
+
+    rig.run(with(spec, |spec| spec.groups[0].tasks[0].memory = 200_000));
+    rig.advance(Span::minutes(11));
+    assert_eq!(versions(&rig, "probe"), [1, 1, 1]);
+    assert!(rig.why("probe").contains("deadline, while memory (200000 MB) is short"), "{}", rig.why("probe"));
+}
+
+#[test]
+fn a_system_job_is_updated_in_the_step_that_makes_room_for_it() {
+    let mut rig = Rig::new();
+    rig.run(system("probe"));
+    rig.run(sized("hog", 1, 60_000));
+    rig.run(with(system("probe"), |spec| spec.groups[0].tasks[0].memory = 60_000));
+    assert_eq!((versions(&rig, "probe"), blocked(&rig, "probe").contains("memory")), (vec![0], true));
+    rig.stop("hog");
+    assert_eq!(versions(&rig, "probe"), [1]);
 }
 
 #[test]

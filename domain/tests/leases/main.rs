@@ -6,6 +6,7 @@ mod support;
 use berth_domain::{
     AgentId, Command, LeaseId, Name, Span,
     lease::{Acquire, DeclareWait, LeaseRequest, LeaseState, LeaseStatus, Release, Revoke},
+    limits,
     node::{DrainNode, NodeRequest},
     protocol::{End, EndKind},
     spec::{Constraint, FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec, ReschedulePolicy},
@@ -289,4 +290,18 @@ fn a_mended_constraint_lets_a_queued_job_have_its_resource() {
     rig.run(only_on("n1", leasing("p", service("web"))));
 
     assert_eq!(rig.runs("web").len(), 1, "{}", rig.why("web"));
+}
+
+#[test]
+fn a_leases_variables_never_make_a_record_too_large() {
+    let env = [("TEXT".to_owned(), "x".repeat(100_000))].into();
+    let mut rig = with_pools([PoolSpec { limit: Some(100), env, ..semaphore("p") }]);
+    let (mut greedy, mut wide) = (leasing("p", batch("greedy")), leasing("p", batch("wide")));
+    (greedy.groups[0].leases[0].count, wide.groups[0].count) = (100, 100);
+    rig.run(greedy);
+    rig.run(wide);
+
+    assert!(rig.why("greedy").contains("bytes of variables; the limit is"), "{}", rig.why("greedy"));
+    assert_eq!(rig.runs("wide").len(), 100);
+    assert!(rig.records.iter().all(|record| record.seal(&Default::default()).body.len() < limits::RECORD_BYTES));
 }

@@ -292,3 +292,25 @@ fn a_job_that_is_upheld_and_keeps_ending_is_slowed_but_never_dropped() {
     rig.advance(Span::seconds(10));
     assert_eq!(rig.arrivals("flaky", Gate::Start), 1 + 32);
 }
+
+#[test]
+fn a_binding_that_is_only_loaded_stops_nothing_that_runs() {
+    let mut rig = Rig::new();
+    rig.run(unit("web", &[]));
+    rig.load(unit("web", &[(BindsTo, "db")]));
+    rig.load(unit("db", &[]));
+    rig.restart_server();
+    assert_eq!(rig.state("web"), "active");
+
+    rig.start("db");
+    rig.end("db", exited(1));
+    assert_eq!(rig.state("web"), "inactive");
+}
+
+#[test]
+fn why_tells_of_a_refused_uphold() {
+    let mut rig = Rig::new();
+    rig.load(unit("web", &[(Requires, "absent")]));
+    rig.run(unit("keeper", &[(Upholds, "web")]));
+    assert!(rig.why("web").contains("Upholds= of keeper asks for is refused: web needs absent"), "{}", rig.why("web"));
+}

@@ -1,6 +1,6 @@
 //! Commands tell the whole truth: every line, every failure, and every time in one zone.
 
-use berth_tests::{Server, job_file, service};
+use berth_tests::{Server, allocations, job_file, service};
 
 use crate::{await_output, run};
 
@@ -83,4 +83,13 @@ fn a_follower_tells_that_its_server_is_away() {
     logs.await_line("up");
     server.kill();
     logs.await_line("trying again");
+}
+
+#[test]
+fn a_change_of_a_batch_does_not_wait_for_what_has_completed() {
+    let server = Server::start();
+    let script = "[ $NOMAD_ALLOC_INDEX = 0 ] || exec sleep 600";
+    run(&server, &job_file("work", script, [r#"type = "batch""#, "count = 2", ""])).ok();
+    server.await_job("work", "one has completed", |job| allocations(job, "complete").len() == 1);
+    server.berth(&["scale", "work", "3"]).ok().says("2 allocations running");
 }

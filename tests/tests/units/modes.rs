@@ -159,3 +159,27 @@ fn run_restarts_an_instance_whose_template_has_changed() {
     assert_eq!(run(600), first);
     assert_ne!(run(700), first);
 }
+
+#[test]
+fn what_the_jobs_of_a_folder_all_require_runs_once() {
+    let server = Server::start();
+    let runs = server.path("runs");
+    server.write("site/migrate.service", format!("[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo >> {runs}'\n"));
+    for worker in 0..20 {
+        let text = format!("[Unit]\nRequires=migrate.service\nAfter=migrate.service\n[Service]\n{SLEEP}\n");
+        server.write(&format!("site/worker{worker}.service"), text);
+    }
+    server.berth(&["run", "site"]).ok();
+    assert_eq!(server.read("runs"), "\n");
+
+    server.write("site/zone.service", format!("[Unit]\nRequires=absent.service\n[Service]\n{SLEEP}\n"));
+    server.berth(&["run", "site"]).exits(1).says("zone needs absent");
+}
+
+#[test]
+fn the_statuses_that_force_a_restart_count_only_for_the_main_process() {
+    let server = Server::start();
+    let service = format!("ExecStartPre=/bin/sh -c 'exit 78'\nRestartForceExitStatus=78\n{SLEEP}");
+    server.berth(&["run", &unit(&server, "web", "", &service)]).exits(1).says("status 78");
+    assert_eq!(server.await_state("web", "failed")["allocations"].as_array().unwrap().len(), 1);
+}

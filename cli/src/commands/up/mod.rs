@@ -7,7 +7,6 @@ use std::{collections::HashSet, sync::Arc, thread};
 
 use berth_domain::Name;
 use berth_projections::rows::JobStatus;
-use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use self::console::Console;
@@ -18,7 +17,7 @@ use crate::{
     files, interrupt,
     job::{
         lookup,
-        submit::{Submission, SubmitArgs},
+        submit::{self, Submission, SubmitArgs},
     },
     server,
 };
@@ -94,12 +93,11 @@ fn watch(client: &Client, charge: &Charge, console: &Console) -> Result {
     })
 }
 
-/// Each is started by name, so a batch job that an earlier `up` has completed runs again.
+/// A batch job that an earlier `up` has completed runs again.
 fn start(client: &Client, console: &Console, submission: &Submission) -> Result {
     submission.apply_pools(client, |line| console.tell(line))?;
     submission.load(client)?;
-    let start = |name: &Name| client.command::<Value>("EnqueueStart", &json!({"job": name})).map(drop);
-    submission.jobs_to_start().iter().try_for_each(|job| start(&job.name))
+    submit::start(client, &submission.jobs_to_start(), true, |_, _| {})
 }
 
 fn advise(mut error: Error) -> Error {

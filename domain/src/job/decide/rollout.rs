@@ -96,9 +96,10 @@ impl Job {
             return Some(self.promotion(deployment, now));
         }
         let reason = self.lagging(deployment, is_covered).find_map(|progress| match progress.deadline {
-            Some(deadline) => {
-                (deadline <= now).then(|| format!("group {} passed its progress deadline", progress.name))
-            }
+            Some(deadline) => (deadline <= now).then(|| {
+                let cause = self.blocked.get(&progress.name).map(|cause| format!(", while {cause}"));
+                format!("group {} passed its progress deadline{}", progress.name, cause.unwrap_or_default())
+            }),
             None => (progress.unhealthy > 0).then(|| format!("an allocation of group {} is unhealthy", progress.name)),
         });
         reason.map(|reason| self.deployment_failure(deployment, reason))
@@ -118,8 +119,9 @@ impl Job {
 
     fn is_rolled_out(&self, progress: &Progress) -> bool {
         let tally = self.tally(&progress.name);
-        let healthy = tally.cohorts.get(&self.current().number).map_or(0, |cohort| cohort.healthy);
-        let places = (tally.members.len() + tally.stations.len()) as u32;
+        let newest = tally.cohorts.get(&self.current().number);
+        let (healthy, placed) = newest.map_or((0, 0), |cohort| (cohort.healthy, cohort.len()));
+        let places = placed.max(tally.members.len() as u32);
         let is_anywhere = self.index.groups.values().any(|tally| !tally.cohorts.is_empty());
         !progress.awaits_promotion()
             && tally.canaries.is_empty()

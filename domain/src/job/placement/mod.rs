@@ -12,7 +12,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub(super) use floor::Floor;
-use obstacle::Obstacle;
+pub(super) use obstacle::Obstacle;
 pub(crate) use room::WantedRoom;
 pub(crate) use rule::check_constraint;
 use rule::{Rule, matches_pattern, resolve};

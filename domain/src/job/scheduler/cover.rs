@@ -7,9 +7,9 @@ use super::{
     reconcile::Hindrance,
 };
 use crate::{
-    IncarnationId, Name,
+    AllocationId, IncarnationId, Name,
     cell::Step,
-    job::{JobCommand, Placement, StopReason, placement::Placer, step::run},
+    job::{JobCommand, Placement, StopReason, placement::Placer, step::run, tally::Tally},
 };
 
 /// For each group, the nodes that are still to be looked at, and those that lack room for it.
@@ -17,11 +17,13 @@ use crate::{
 pub(super) struct Cover {
     unseen: BTreeMap<Name, BTreeSet<Name>>,
     short: BTreeMap<Name, BTreeSet<Name>>,
+    /// Where an older version runs on, since the newest would not fit.
+    pub(super) cramped: BTreeSet<Name>,
 }
 
 impl Cover {
     pub(super) fn is_short_on(&self, node: &Name) -> bool {
-        self.short.values().any(|nodes| nodes.contains(node))
+        self.cramped.contains(node) || self.short.values().any(|nodes| nodes.contains(node))
     }
 
     pub(super) fn short_of(&self, group: &Name) -> usize {
@@ -49,10 +51,17 @@ pub(super) fn at(step: &mut Step, id: IncarnationId, node: &Name) {
     groups.for_each(|nodes| _ = nodes.insert(node.clone()));
 }
 
-/// Also true of a job that has a count.
+/// Whether each node that is to have the newest version has it. Also true of a job that has a count.
 pub(super) fn is_complete(step: &Step, id: IncarnationId) -> bool {
-    let cover = step.cell.scratch.scheduler.covers.get(&id);
-    cover.is_none_or(|cover| cover.unseen.values().chain(cover.short.values()).all(BTreeSet::is_empty))
+    let (Some(cover), job) = (step.cell.scratch.scheduler.covers.get(&id), &step.cell.jobs[id]) else { return true };
+    // A node that takes no new work keeps the version that it has.
+    let is_spared =
+        |id: &AllocationId| step.cell.nodes.get(job.allocations[id].node()).is_some_and(|node| !node.takes_work());
+    let is_replaced = |tally: &Tally| {
+        tally.stopping == 0 && tally.before(job.current().number).flat_map(|(_, cohort)| &cohort.live).all(is_spared)
+    };
+    cover.unseen.values().chain(cover.short.values()).all(BTreeSet::is_empty)
+        && job.spec().groups.iter().all(|group| is_replaced(job.tally(&group.name)))
 }
 
 pub(super) fn cover(step: &mut Step, id: IncarnationId, group: &Name) -> Option<Hindrance> {

@@ -9,7 +9,7 @@ use crate::{
     cell::Step,
     job::{
         Job, JobCommand, schedule,
-        step::{fail, run, submit},
+        step::{Start, fail, run, submit},
     },
     limits, operation,
     protocol::{End, EndKind},
@@ -49,7 +49,7 @@ pub(in crate::job) fn launch_by_hand(step: &mut Step, id: IncarnationId) -> Resu
             format!("{living} has not ended, and {} prohibits overlap", job.name),
         ));
     }
-    submit(step, Arc::new(periodic_child(step.cell, job, step.now)), Some(id), true)
+    submit(step, Arc::new(periodic_child(step.cell, job, step.now)), Some(id), Start::IfNeeded)
 }
 
 pub(in crate::job) fn dispatch(
@@ -68,15 +68,15 @@ pub(in crate::job) fn dispatch(
     let name = format!("{}/dispatch-{}-{:08x}", job.name, step.now.0 / 1000, step.ids.fresh::<u64>() >> 32);
     let mut spec = JobSpec { parameterized: None, payload, ..child_of(job, name) };
     spec.meta.extend(meta);
-    submit(step, Arc::new(spec), Some(id), true)
+    submit(step, Arc::new(spec), Some(id), Start::IfNeeded)
 }
 
 /// Nobody is there to be told of a refusal, so it is left as a child that has failed.
 fn launch_or_fail(step: &mut Step, id: IncarnationId, due: Timestamp) {
     let spec = Arc::new(periodic_child(step.cell, &step.cell.jobs[id], due));
-    if let Err(refusal) = submit(step, spec.clone(), Some(id), true) {
+    if let Err(refusal) = submit(step, spec.clone(), Some(id), Start::IfNeeded) {
         let unlinked = JobSpec { supervision: Supervision::default(), ..JobSpec::clone(&spec) };
-        submit(step, Arc::new(unlinked), Some(id), false).expect("a new job with no dependencies can be loaded");
+        submit(step, Arc::new(unlinked), Some(id), Start::No).expect("a new job with no dependencies can be loaded");
         let child = step.cell.jobs.exactly(&spec.name).expect("it was just loaded").incarnation;
         fail(step, child, End::new(EndKind::Setup, format!("its launch was refused: {refusal}")));
     }

@@ -19,6 +19,9 @@ use crate::{
     protocol::{End, EndKind},
 };
 
+/// A placement carries them in its record, which may be that of another's release.
+const ENV_BYTES: usize = 512 << 10;
+
 /// The openings are all of one version.
 pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &[Opening]) -> Option<Hindrance> {
     let (job, version) = (&step.cell.jobs[id], openings.first()?.version);
@@ -40,22 +43,29 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
             continue;
         };
         let given = Placement { id: allocation, lease: Some(lease), ..Placement::default() };
-        match lease::job_lease(step.cell, lease) {
+        let failure = match lease::job_lease(step.cell, lease) {
+            JobLease::Held { env, .. } if lease::size(&env) > ENV_BYTES => {
+                format!("its lease gives {} bytes of variables; the limit is {ENV_BYTES}", lease::size(&env))
+            }
             JobLease::Held { node, env } => {
+                let bytes = lease::size(&env);
                 placer.only_on(node);
-                if !fill::place(step, id, &mut placer, *opening, Placement { env, ..given }) {
+                if fill::place(step, id, &mut placer, *opening, Placement { env, ..given }) {
+                    step.charge(bytes);
+                } else {
                     let fresh = Placer::new(step.cell, &step.cell.jobs[id], version, group);
                     hindrance = Some(Hindrance::Room(Box::new(mem::replace(&mut placer, fresh))));
                 }
+                continue;
             }
-            // It counts as an allocation that failed, so that the job's own policy says whether to try again.
-            JobLease::Ended { reason } => {
-                let placement = fill::unplaced(step, id, group, *opening, given);
-                run(step, id, JobCommand::Place(Box::new(placement)));
-                run(step, id, JobCommand::End { allocation, end: End::new(EndKind::Setup, reason), now: step.now });
-            }
-            JobLease::Waiting | JobLease::Revoking => {}
-        }
+            JobLease::Ended { reason } => reason,
+            JobLease::Waiting | JobLease::Revoking => continue,
+        };
+        // It counts as an allocation that failed, so that the job's own policy says whether to try again.
+        let placement = fill::unplaced(step, id, group, *opening, given);
+        step.charge(2 * failure.len());
+        run(step, id, JobCommand::Place(Box::new(placement)));
+        run(step, id, JobCommand::End { allocation, end: End::new(EndKind::Setup, failure), now: step.now });
     }
     hindrance
 }

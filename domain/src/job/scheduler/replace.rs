@@ -1,12 +1,17 @@
 //! Bringing a group's allocations to the newest version: in place where that can be, and else a few at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::reconcile::Hindrance;
 use crate::{
     AllocationId, IncarnationId, Name,
     cell::Step,
-    job::{Job, JobCommand, StopReason, placement::Placer, shape, step::run},
+    job::{
+        Job, JobCommand, StopReason,
+        placement::{Obstacle, Placer},
+        shape,
+        step::run,
+    },
 };
 
 pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Option<Hindrance> {
@@ -20,7 +25,9 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
     }
     let placer = Placer::new(step.cell, job, current, group);
     let mut allowed = allowance(step, id, group);
-    let most = if keeps_shape.values().any(|is_same| *is_same) { usize::MAX } else { allowed as usize };
+    let (is_stationed, updates_in_place) = (job.spec().kind.runs_on_every_node(), keeps_shape.values().any(|it| *it));
+    let most = if updates_in_place || (is_stationed && allowed > 0) { usize::MAX } else { allowed as usize };
+    let mut cramped = BTreeSet::new();
     for allocation in weakest_first(job, group, most.min(step.room())) {
         let (cell, job) = (&*step.cell, &step.cell.jobs[id]);
         let old = &job.allocations[&allocation];
@@ -32,17 +39,21 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
             run(step, id, JobCommand::Update { allocation, now: step.now });
         } else if allowed > 0 {
             // What runs is not stopped for a successor that has nowhere to go.
-            let may_go = job.spec().kind.runs_on_every_node()
-                || node.is_some_and(|node| placer.obstacle(cell, node, Some(old)).is_none())
-                || placer.choose(cell, &[], &mut step.ids).is_some();
-            if !may_go {
-                return Some(Hindrance::Room(Box::new(placer)));
+            match node.map_or(Some(Obstacle::Down), |node| placer.obstacle(cell, node, Some(old))) {
+                Some(obstacle) if is_stationed => cramped.extend(obstacle.is_shortage().then(|| old.node().clone())),
+                Some(_) if placer.choose(cell, &[], &mut step.ids).is_none() => {
+                    return Some(Hindrance::Room(Box::new(placer)));
+                }
+                _ => {
+                    allowed -= 1;
+                    run(step, id, JobCommand::Evict { allocation, reason: StopReason::Outdated });
+                }
             }
-            allowed -= 1;
-            run(step, id, JobCommand::Evict { allocation, reason: StopReason::Outdated });
         }
     }
-    None
+    let hindrance = (!cramped.is_empty()).then(|| Hindrance::Room(Box::new(placer)));
+    step.cell.scratch.scheduler.covers.entry(id).and_modify(|cover| cover.cramped.append(&mut cramped));
+    hindrance
 }
 
 /// The group's outdated allocations. What an earlier rollout has broken goes before what still serves.

@@ -141,3 +141,14 @@ fn why_takes_any_unique_prefix() {
     world.assert_why(&lease.short(), "of nightly on p is held");
     assert!(["ni", "nothing", "é"].iter().all(|name| world.cell.why(name).is_err()));
 }
+
+#[test]
+fn no_two_things_share_a_variable() {
+    let mut world = World::with(["gpu-a", "gpu_a"].map(|name| named(name, semaphore(1))));
+    let both = world.acquire(all_of([ask("gpu-a"), ask("gpu_a")]));
+    let env = world.cell.renewal(&world.actor, both).unwrap()["env"].take();
+    assert_eq!([&env["GPU_A_0_BERTH_POOL"], &env["GPU_A_1_BERTH_POOL"]], ["gpu-a", "gpu_a"]);
+
+    let alike = crate::spec::LeaseAsk { params: labels(&["a-b", "a_b"]), ..ask("gpu-a") };
+    assert!(world.try_acquire(all_of([alike])).unwrap_err().detail.contains("the same variable"));
+}

@@ -103,8 +103,7 @@ pub(crate) fn settle(step: &mut Step, topic: QueueTopic) {
         step.cell.scratch.queue.add(Task::Duty(job, duty));
     }
     while step.room() > 0 {
-        let (position, weight) = step.cell.scratch.queue.weight;
-        if position == step.cell.position() && weight > JOBS_IN_A_RECORD {
+        if is_record_full(step) {
             return step.revisit_at(Topic::Queue(QueueTopic::Work), Some(step.now + Span(1)));
         }
         let job_was_told = match step.cell.scratch.queue.take() {
@@ -126,6 +125,11 @@ pub(crate) fn settle(step: &mut Step, topic: QueueTopic) {
         }
     }
     schedule(step);
+}
+
+pub(crate) fn is_record_full(step: &Step) -> bool {
+    let (position, weight) = step.cell.scratch.queue.weight;
+    position == step.cell.position() && weight > JOBS_IN_A_RECORD
 }
 
 fn schedule(step: &mut Step) {
