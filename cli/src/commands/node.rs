@@ -72,7 +72,7 @@ struct Drain {
     #[arg(long, default_value = "1h", value_name = "DURATION")]
     deadline: Span,
 
-    /// Stop everything at once
+    /// Stop everything at once. Poststop tasks still run to their end
     #[arg(long, conflicts_with = "deadline")]
     force: bool,
 
@@ -141,7 +141,7 @@ fn obstacles_to_moving(client: &Client, node: &str) -> Result<Vec<String>> {
         problems.retain(|problem| here.iter().any(|allocation| allocation.job.as_str() == problem.name));
     }
     let line = |ProblemRow { name, reason, .. }| {
-        format!("{node}: {name} cannot move until there is room, or the deadline passes: {reason}")
+        format!("{node}: {name} cannot move for now, so it runs short and may hold up the drain: {reason}")
     };
     Ok(problems.into_iter().map(line).collect())
 }

@@ -17,7 +17,9 @@ pub(crate) fn allocation_state(row: &AllocationRow) -> String {
     let cause = cause.map(|end| format!(": {}", end.message)).unwrap_or_default();
     let stopping = if row.desired == "stop" && super::lookup::is_live(row) { "stopping" } else { &row.status };
     let verb = if row.status == "failed" { "has" } else { "is" };
-    format!("{} on {} {verb} {}{cause}", allocation(row), row.node, Tone::state(stopping))
+    // One that failed for want of its lease never had a node.
+    let place = if row.node.is_empty() { String::new() } else { format!(" on {}", row.node) };
+    format!("{}{place} {verb} {}{cause}", allocation(row), Tone::state(stopping))
 }
 
 pub(crate) fn deployment_counts(group: &DeploymentGroupRow) -> String {

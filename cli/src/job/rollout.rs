@@ -7,7 +7,7 @@ use berth_domain::{
     protocol::{EndKind, TaskStatus},
     spec::{GroupSpec, JobSpec, RestartMode, UpdatePolicy},
 };
-use berth_projections::rows::{AllocationRow, DeploymentRow, GroupRow, JobStatus};
+use berth_projections::rows::{AllocationRow, DeploymentRow, GroupRow, JobRow, JobStatus};
 
 use super::{
     describe,
@@ -198,18 +198,18 @@ impl Rollout {
         newest.sort_by_key(|row| (row.ended_at, row.id));
         newest.into_iter().find_map(|row| {
             let group = status.job.groups.iter().find(|group| group.name == row.group)?;
-            self.failed_allocation(row, group).or_else(|| self.endless_restarts(row))
+            self.failed_allocation(row, group, &status.job).or_else(|| self.endless_restarts(row))
         })
     }
 
-    fn failed_allocation(&self, row: &AllocationRow, group: &GroupRow) -> Option<Error> {
+    fn failed_allocation(&self, row: &AllocationRow, group: &GroupRow, job: &JobRow) -> Option<Error> {
         let is_in_use = row.index < group.desired.max(1);
         // Its successor may be waiting for room.
         let is_current = group.next_attempt_at.is_some() || group.queued == 0;
         if row.status != "failed" || !is_in_use || !is_current {
             return None;
         }
-        let next = match group.next_attempt_at {
+        let next = match group.next_attempt_at.or(job.restart_due) {
             Some(due) => format!("the next attempt is {}", time::upcoming(due)),
             None => "no other attempt is due".to_owned(),
         };

@@ -84,6 +84,8 @@ pub enum JobCommand {
     /// Does the next of what the job owes by its own state, in about `room` events at most.
     Advance {
         deployment: DeploymentId,
+        /// The groups with an allocation whose node does not suit the newest version.
+        moving: Vec<Name>,
         room: usize,
         now: Timestamp,
     },
@@ -143,7 +145,7 @@ impl Job {
             JobCommand::SkipLaunch { living } => {
                 Vec::from_iter(self.next_launch.map(|due| JobEvent::LaunchSkipped { due, living }))
             }
-            JobCommand::Advance { deployment, room, now } => self.advance(deployment, room, now),
+            JobCommand::Advance { deployment, moving, room, now } => self.advance(deployment, &moving, room, now),
             JobCommand::Conclude { is_covered, now } => Vec::from_iter(self.conclude(is_covered, now)),
             JobCommand::Sweep { keep, collect_until, now } => Vec::from_iter(self.sweep(keep, collect_until, now)),
         })

@@ -14,6 +14,9 @@ use crate::{
     spec::{GroupSpec, JobSpec, is_default, words},
 };
 
+/// The message of a job's end by a stop.
+pub(super) const STOPPED: &str = "it was stopped";
+
 words! {
     /// What operations and dependencies see of a job.
     pub enum ActiveState {
@@ -191,6 +194,11 @@ impl Job {
     /// False if it has only been loaded.
     pub(crate) fn has_run(&self) -> bool {
         !self.is_down() || self.end.is_some()
+    }
+
+    /// Of one that is down: it is a batch, and was stopped before its end.
+    pub(crate) fn was_cut_short(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| end.message == STOPPED) && self.is_plain_batch() && !self.spec().is_parent()
     }
 
     pub(super) fn is_up(&self) -> bool {

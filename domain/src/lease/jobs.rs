@@ -10,7 +10,7 @@ use crate::{
     Actor, AllocationId, Cell, IncarnationId, LeaseId, Name, Refusal,
     cell::Step,
     job::ActiveState,
-    operation,
+    operation::{self, Finished, OperationResult},
     spec::{LeaseAsk, Variables},
 };
 
@@ -19,7 +19,15 @@ const TEXT_BYTES: usize = 2 << 10;
 
 /// Why a job that is being run can never get these, if so. The pools need not exist yet.
 pub(crate) fn check_asks(asks: &[LeaseAsk]) -> Result<(), String> {
-    terms::check_asks(asks, TEXT_BYTES)
+    let mut texts = asks.iter().flat_map(|ask| {
+        [ask.key.as_str()].into_iter().chain(ask.labels.values().chain(ask.params.values()).map(String::as_str))
+    });
+    match texts.find(|text| ["${NOMAD_", "${attr.", "${meta.", "${node."].iter().any(|start| text.contains(start))) {
+        Some(text) => {
+            Err(format!("{text:.100} cannot be filled in, since a lease is asked for before a node is chosen"))
+        }
+        None => terms::check_asks(asks, TEXT_BYTES),
+    }
 }
 
 /// Asks for the leases of an allocation that is not placed yet. Such a lease has no TTL, and waits for ever: the job
@@ -88,10 +96,18 @@ pub(super) fn name(cell: &Cell, job: IncarnationId) -> Name {
     cell.jobs.get(job).map_or_else(|| job.short().into(), |job| job.name.clone())
 }
 
-/// How the job ended, if it has run and nothing more is coming.
+/// How the job ended, if it has run or could not start, and nothing more is coming.
 pub(super) fn finish(cell: &Cell, job: IncarnationId) -> Option<Finish> {
-    let job = cell.jobs.get(job).filter(|found| found.has_run() && !operation::has_work(cell, job))?;
+    let job = cell.jobs.get(job).filter(|found| found.is_down() && !operation::has_work(cell, job))?;
+    let last = cell.queue.job(job.incarnation).and_then(|queue| queue.finished().last());
+    if let Some(reason) = last.filter(|last| last.result == OperationResult::Dependency).and_then(Finished::reason) {
+        return Some(Finish { failed: true, detail: format!("job {} was not started: {reason}", job.name) });
+    }
     match job.state {
+        _ if !job.has_run() => None,
+        ActiveState::Inactive if job.was_cut_short() => {
+            Some(Finish { failed: true, detail: format!("job {} was stopped before it finished", job.name) })
+        }
         ActiveState::Failed => Some(Finish { failed: true, detail: format!("job {} failed", job.name) }),
         ActiveState::Inactive => Some(Finish { failed: false, detail: format!("job {} has finished", job.name) }),
         _ => None,

@@ -86,6 +86,21 @@ fn a_constraint_that_its_node_fails_moves_it() {
 }
 
 #[test]
+fn a_move_to_other_nodes_has_its_canary() {
+    let on = |node| {
+        let spec = updated(2, |policy| policy.canary = 1);
+        with(spec, |spec| spec.constraints.push(rule("${node.unique.name}", Operator::Equal, node)))
+    };
+    let mut rig = deployed(with_nodes(2), &on("n1"));
+    rig.run(on("n2"));
+    rig.advance(Span::minutes(1));
+    assert_eq!(nodes(&rig, "web"), ["n1", "n1", "n2"]);
+    ask(&mut rig, JobRequest::Promote, "web").unwrap();
+    rig.advance(Span::minutes(1));
+    assert_eq!(nodes(&rig, "web"), ["n2", "n2"]);
+}
+
+#[test]
 fn canaries_run_beside_the_old_until_they_are_promoted() {
     let spec = updated(3, |policy| policy.canary = 1);
     let mut rig = deployed(Rig::new(), &spec);

@@ -3,7 +3,7 @@
 use berth_domain::{
     Span,
     job::DispatchJob,
-    spec::{Dependency, DependencyKind, Parameterized, PayloadRule, Periodic},
+    spec::{Dependency, DependencyKind, Parameterized, PayloadRule, Periodic, RestartWhen},
 };
 
 use super::*;
@@ -138,4 +138,22 @@ fn a_periodic_job_cannot_become_parameterized_while_it_is_active() {
     rig.run(periodic("@daily", |_| {}));
     let both = with(periodic("@daily", |_| {}), |spec| spec.parameterized = Some(Parameterized::default()));
     assert_eq!(rig.send(register(both, true)).unwrap_err().code, "type_changed");
+}
+
+#[test]
+fn a_missed_launch_is_made_up_if_the_child_ended_while_no_server_ran() {
+    let mut rig = Rig::new();
+    rig.run(periodic("0 * * * *", |schedule| schedule.prohibit_overlap = true));
+    rig.advance(Span::hours(1));
+    rig.now = rig.now + Span::minutes(70);
+    rig.restart_server();
+    rig.end(&children(&rig)[0], exited(0));
+    rig.advance(Span::minutes(1));
+    assert_eq!(children(&rig).len(), 2);
+}
+
+#[test]
+fn a_restart_setting_that_no_child_would_follow_is_refused() {
+    let spec = with(periodic("@daily", |_| {}), |spec| spec.supervision.restart = RestartWhen::OnFailure);
+    assert!(spec.check().is_err_and(|fault| fault.to_string().contains("reschedule")));
 }

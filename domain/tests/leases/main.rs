@@ -9,7 +9,11 @@ use berth_domain::{
     limits,
     node::{DrainNode, NodeRequest},
     protocol::{End, EndKind},
-    spec::{Constraint, FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec, ReschedulePolicy},
+    spec::{
+        Constraint,
+        DependencyKind::{After, Requires},
+        FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec, ReschedulePolicy,
+    },
 };
 use serde_json::Value;
 use support::*;
@@ -304,4 +308,32 @@ fn a_leases_variables_never_make_a_record_too_large() {
     assert!(rig.why("greedy").contains("bytes of variables; the limit is"), "{}", rig.why("greedy"));
     assert_eq!(rig.runs("wide").len(), 100);
     assert!(rig.records.iter().all(|record| record.seal(&Default::default()).body.len() < limits::RECORD_BYTES));
+}
+
+#[test]
+fn a_wait_fails_for_a_batch_that_could_not_start_or_was_stopped() {
+    let mut rig = Rig::new();
+    let mut report = batch("report");
+    report.supervision.dependencies = unit("", &[(Requires, "migrate"), (After, "migrate")]).supervision.dependencies;
+    rig.load(batch("migrate"));
+    rig.run(report);
+    rig.run(batch("stopped"));
+    for job in ["report", "stopped"] {
+        assert_eq!(wait(&mut rig, "script", job)["finished"], false);
+    }
+
+    rig.end("migrate", exited(1));
+    rig.stop("stopped");
+
+    for (job, cause) in [("report", "it needs migrate"), ("stopped", "stopped before it finished")] {
+        let answer = wait(&mut rig, "script", job);
+        assert!(answer["failed"] == true && answer["detail"].as_str().unwrap().contains(cause), "{answer}");
+    }
+}
+
+#[test]
+fn a_key_that_would_need_a_node_to_fill_it_in_is_refused() {
+    let mut spec = leasing("p", batch("build"));
+    spec.groups[0].leases[0].key = "${NOMAD_META_repo}".into();
+    assert!(spec.check().is_err_and(|fault| fault.to_string().contains("cannot be filled in")));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Refusal, Timestamp,
-    job::{ActiveState, Job, JobEvent, tally::Tally},
+    job::{ActiveState, Job, JobEvent, state::STOPPED, tally::Tally},
     protocol::{End, EndKind},
     spec::{GroupSpec, JobSpec},
 };
@@ -144,5 +144,5 @@ pub(super) fn down(end: End, at: Timestamp) -> JobEvent {
 }
 
 fn stopped(at: Timestamp) -> JobEvent {
-    down(End::new(EndKind::Clean, "it was stopped"), at)
+    down(End::new(EndKind::Clean, STOPPED), at)
 }

@@ -1,7 +1,7 @@
 //! Deployments, and the trials of their allocations.
 
 use crate::{
-    DeploymentId, Refusal, Timestamp,
+    DeploymentId, Name, Refusal, Timestamp,
     job::{Deployment, DeploymentStatus, Job, JobEvent, Progress, Trial, shape, tally::Tally},
     spec::{GroupSpec, JobKind, UpdatePolicy},
 };
@@ -19,7 +19,7 @@ impl Job {
         Some(ending(deployment, DeploymentStatus::Cancelled, reason, None))
     }
 
-    pub(super) fn begin_deployment(&self, id: DeploymentId, now: Timestamp) -> Option<JobEvent> {
+    pub(super) fn begin_deployment(&self, id: DeploymentId, moving: &[Name], now: Timestamp) -> Option<JobEvent> {
         if !self.renewed || !self.should_run() || self.is_singleton() {
             return None;
         }
@@ -28,7 +28,7 @@ impl Job {
             Some(Progress {
                 name: group.name.clone(),
                 desired: if self.spec().kind.runs_on_every_node() { 0 } else { group.count },
-                canaries: if self.replaces_any(group) { policy.canary } else { 0 },
+                canaries: if self.replaces_any(group) || moving.contains(&group.name) { policy.canary } else { 0 },
                 auto_revert: policy.auto_revert,
                 deadline: next_deadline(policy, now),
                 ..Progress::default()

@@ -44,8 +44,14 @@ impl Job {
     }
 
     /// The first kind of work that there is. Each is decided on the state that the kinds before it have left.
-    pub(in crate::job) fn advance(&self, deployment: DeploymentId, room: usize, now: Timestamp) -> Vec<JobEvent> {
-        if let Some(event) = self.cancel_deployment().or_else(|| self.begin_deployment(deployment, now)) {
+    pub(in crate::job) fn advance(
+        &self,
+        deployment: DeploymentId,
+        moving: &[Name],
+        room: usize,
+        now: Timestamp,
+    ) -> Vec<JobEvent> {
+        if let Some(event) = self.cancel_deployment().or_else(|| self.begin_deployment(deployment, moving, now)) {
             return vec![event];
         }
         for (group, tally) in &self.index.groups {

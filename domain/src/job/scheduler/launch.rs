@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Cell, IncarnationId, Name, Refusal, Timestamp,
+    Cell, IncarnationId, Name, Refusal, Span, Timestamp,
     cell::Step,
     job::{
         Job, JobCommand, schedule,
@@ -17,6 +17,9 @@ use crate::{
 };
 
 const META_BYTES: usize = 64 << 10;
+/// A launch this late was missed while no server ran. A child may have ended meanwhile, and its agent gets time to say so.
+const LATE: Span = Span::seconds(1);
+const TIME_TO_REPORT: Span = Span::seconds(10);
 
 pub(super) fn keep_schedule(step: &mut Step, id: IncarnationId) {
     let job = &step.cell.jobs[id];
@@ -27,14 +30,16 @@ pub(super) fn keep_schedule(step: &mut Step, id: IncarnationId) {
     if due.is_none() && !job.renewed {
         return;
     }
+    // However many were missed while no server ran, one is made up.
+    let mut next = schedule::next_launch(periodic, step.now);
     if let Some(due) = due.filter(|_| !periodic.disabled) {
         match living_child(step.cell, job).filter(|_| periodic.prohibit_overlap) {
+            Some(_) if step.now.since(due) > LATE => next = next.into_iter().chain([step.now + TIME_TO_REPORT]).min(),
             Some(living) => _ = run(step, id, JobCommand::SkipLaunch { living }),
             None => launch_or_fail(step, id, due),
         }
     }
-    // However many were missed while no server ran, one is made up.
-    run(step, id, JobCommand::Schedule { next: schedule::next_launch(periodic, step.now) });
+    run(step, id, JobCommand::Schedule { next });
 }
 
 pub(in crate::job) fn launch_by_hand(step: &mut Step, id: IncarnationId) -> Result<Value, Refusal> {

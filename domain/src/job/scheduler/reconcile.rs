@@ -32,7 +32,8 @@ pub(super) fn reconcile(step: &mut Step, id: IncarnationId) {
     step.revisit_at(Topic::Job(JobTopic::Job(id)), None);
     step.cell.scratch.scheduler.waiters.remove(id);
     while step.room() > 0 {
-        let advance = JobCommand::Advance { deployment: step.ids.fresh(), room: step.room(), now: step.now };
+        let moving = replace::moving_groups(step.cell, &step.cell.jobs[id]);
+        let advance = JobCommand::Advance { deployment: step.ids.fresh(), moving, room: step.room(), now: step.now };
         if !run(step, id, advance) {
             break;
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::reconcile::Hindrance;
 use crate::{
-    AllocationId, IncarnationId, Name,
+    AllocationId, Cell, IncarnationId, Name,
     cell::Step,
     job::{
         Job, JobCommand, StopReason,
@@ -12,6 +12,7 @@ use crate::{
         shape,
         step::run,
     },
+    spec::GroupSpec,
 };
 
 pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Option<Hindrance> {
@@ -54,6 +55,18 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
     let hindrance = (!cramped.is_empty()).then(|| Hindrance::Room(Box::new(placer)));
     step.cell.scratch.scheduler.covers.entry(id).and_modify(|cover| cover.cramped.append(&mut cramped));
     hindrance
+}
+
+/// Of the groups that are about to ask for canaries, those that must move to other nodes.
+pub(super) fn moving_groups(cell: &Cell, job: &Job) -> Vec<Name> {
+    let must_move = |group: &&GroupSpec| {
+        let (current, name) = (job.current().number, &group.name);
+        let placer = Placer::new(cell, job, current, name);
+        let outdated = job.tally(name).before(current).flat_map(|(_, cohort)| &cohort.live);
+        outdated.filter_map(|id| cell.nodes.get(job.allocations[id].node())).any(|node| !placer.suits(cell, node))
+    };
+    let asks = |group: &&GroupSpec| job.renewed && group.update.as_ref().is_some_and(|policy| policy.canary > 0);
+    job.spec().groups.iter().filter(asks).filter(must_move).map(|group| group.name.clone()).collect()
 }
 
 /// The group's outdated allocations. What an earlier rollout has broken goes before what still serves.

@@ -7,7 +7,9 @@ use super::{
 use crate::{
     job::{check_constraint, check_schedule},
     limits,
-    spec::{Affinity, Constraint, JobMode, JobSpec, Operator, Parameterized, Periodic, Spread, Supervision},
+    spec::{
+        Affinity, Constraint, JobMode, JobSpec, Operator, Parameterized, Periodic, RestartWhen, Spread, Supervision,
+    },
 };
 
 const MOST_GROUPS: usize = 100;
@@ -51,6 +53,10 @@ impl JobSpec {
     }
 
     fn check_parent(&self) -> Checked {
+        ensure!(
+            self.supervision.restart == RestartWhen::No,
+            "the restart of the berth block would not reach its children; use reschedule"
+        );
         ensure!(self.kind.runs_to_completion(), "it needs the type batch or sysbatch, not {}", self.kind);
         Ok(())
     }
