@@ -181,9 +181,12 @@ fn tls_and_a_login_work_and_their_failures_are_named() {
         KafkaLog::open(&settings, IfMissing::Create)
     };
     let trust = format!("ssl.ca.location={}", service("BERTH_TEST_CERTIFICATE"));
-    let (log, records) = (open(format!("{trust}\nsasl.password=berth")).unwrap(), chain(3, ""));
-    log.claim("here").unwrap().writer.append(&records).unwrap();
-    assert_eq!(read_all(&log), records);
+    for mechanism in ["PLAIN", "SCRAM-SHA-512"] {
+        let log = open(format!("{trust}\nsasl.mechanism={mechanism}\nsasl.password=berth")).unwrap();
+        let records = chain(3, "");
+        log.claim("here").unwrap().writer.append(&records).unwrap();
+        assert_eq!(read_all(&log), records);
+    }
 
     thread::scope(|scope| {
         for (properties, cause) in [
