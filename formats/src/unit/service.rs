@@ -65,7 +65,7 @@ impl Service {
             "TimeoutStartSec" => self.start_timeout = directive.timeout()?,
             "TimeoutStopSec" => self.stop_timeout = directive.timeout()?,
             "WatchdogSec" => daemon.watchdog = directive.timeout()?.unwrap_or_default(),
-            "RuntimeMaxSec" => daemon.runtime_max = directive.timeout()?.unwrap_or_default(),
+            "RuntimeMaxSec" => daemon.runtime_max = runtime_max(directive)?,
             "KillMode" => daemon.kill_mode = directive.word()?.unwrap_or_default(),
             "KillSignal" => self.kill_signal = signal(directive)?,
             "FinalKillSignal" => self.final_kill_signal = signal(directive)?,
@@ -116,6 +116,13 @@ fn kind(directive: &mut Directive) -> Result<Option<DaemonKind>, String> {
     };
     directive.notice(consequence);
     Ok(Some(kind))
+}
+
+fn runtime_max(directive: &mut Directive) -> Result<Span, String> {
+    if directive.span()? == Some(Span::ZERO) {
+        directive.notice("there is no limit, where systemd would stop the service at once");
+    }
+    Ok(directive.timeout()?.unwrap_or_default())
 }
 
 fn notify_access(directive: &mut Directive) -> Result<NotifyAccess, String> {

@@ -225,3 +225,9 @@ fn only_ignoring_sigpipe_gets_a_warning() {
         |value| read("a.service", &format!("[Service]\nExecStart=/bin/true\nIgnoreSIGPIPE={value}")).warnings.len();
     assert_eq!([count("no"), count("yes")], [0, 1]);
 }
+
+#[test]
+fn a_runtime_of_zero_gets_a_warning() {
+    let count = |value| read(NAME, &service(&format!("RuntimeMaxSec={value}"))).warnings.len();
+    assert_eq!([count("infinity"), count("1"), count(""), count("0")], [0, 0, 0, 1]);
+}
