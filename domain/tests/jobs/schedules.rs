@@ -1,7 +1,7 @@
 //! Periodic and parameterized jobs.
 
 use berth_domain::{
-    Span,
+    Name, Span,
     job::DispatchJob,
     spec::{Dependency, DependencyKind, Parameterized, PayloadRule, Periodic, RestartWhen},
 };
@@ -156,4 +156,14 @@ fn a_missed_launch_is_made_up_if_the_child_ended_while_no_server_ran() {
 fn a_restart_setting_that_no_child_would_follow_is_refused() {
     let spec = with(periodic("@daily", |_| {}), |spec| spec.supervision.restart = RestartWhen::OnFailure);
     assert!(spec.check().is_err_and(|fault| fault.to_string().contains("reschedule")));
+}
+
+#[test]
+fn a_parents_name_leaves_room_for_those_of_its_children() {
+    let named = |bytes| with(periodic("@daily", |_| {}), |spec| spec.name = "x".repeat(bytes).into());
+    assert!(named(201).check().unwrap_err().to_string().contains("the limit is 200"));
+    let mut rig = Rig::without_nodes();
+    rig.run(named(200));
+    rig.advance(Span::hours(24));
+    assert_eq!(Name::from(children(&rig).remove(0)).check("child's name"), Ok(()));
 }

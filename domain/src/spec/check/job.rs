@@ -20,6 +20,8 @@ const MOST_PATTERNS: usize = 32;
 const MOST_DATACENTERS: usize = 1000;
 const MOST_CRONS: usize = 100;
 const MOST_DEPENDENCIES: usize = 100_000;
+/// Leaves room for what a dispatch and a launch add to it.
+const PARENT_NAME_BYTES: usize = 200;
 
 impl JobSpec {
     pub fn check(&self) -> Result<(), SpecFault> {
@@ -58,6 +60,11 @@ impl JobSpec {
             "the restart of the berth block would not reach its children; use reschedule"
         );
         ensure!(self.kind.runs_to_completion(), "it needs the type batch or sysbatch, not {}", self.kind);
+        let bytes = self.name.len();
+        ensure!(
+            bytes <= PARENT_NAME_BYTES,
+            "the job's name has {bytes} bytes; the limit is {PARENT_NAME_BYTES}, since its children's begin with it"
+        );
         Ok(())
     }
 
