@@ -37,7 +37,7 @@ pub(super) enum Progress {
     /// It has not begun.
     Queued,
     Running,
-    /// It succeeded, or finished so long ago that the job no longer tells.
+    /// It succeeded, or finished so long ago that the job, which has not failed, no longer tells.
     Over,
     Failed(Error),
 }
@@ -59,6 +59,12 @@ pub(super) fn progress(job: &JobRow, operation: Option<OperationId>) -> Progress
             } else {
                 error
             })
+        }
+        None if job.state == ActiveState::Failed => {
+            let cause = job.failure.as_deref().unwrap_or("see `berth audit list`");
+            let detail =
+                format!("{} has failed, and the result of operation {id} is no longer kept: {cause}", job.name);
+            Progress::Failed(Error::failed("failed", detail).with("job", job.name.as_str()))
         }
         _ => Progress::Over,
     }

@@ -93,3 +93,23 @@ fn a_change_of_a_batch_does_not_wait_for_what_has_completed() {
     server.await_job("work", "one has completed", |job| allocations(job, "complete").len() == 1);
     server.berth(&["scale", "work", "3"]).ok().says("2 allocations running");
 }
+
+#[test]
+fn a_client_that_slept_through_many_operations_still_learns_of_the_failure() {
+    let server = Server::start();
+    let go = server.path("go");
+    let script = format!("until [ -e {go} ]; do sleep 0.05; done; exit 3");
+    let unit = format!("[Unit]\nStartLimitIntervalSec=0\n[Service]\nType=oneshot\nExecStart=/bin/sh -c '{script}'\n");
+    server.berth(&["load", &server.write("once.service", unit)]).ok();
+    let mut start = server.spawn(&["start", "once"]);
+    server.await_job("once", "it starts", |job| job["state"] == "activating");
+
+    start.freeze();
+    server.write("go", "");
+    server.await_job("once", "it has failed", |job| job["state"] == "failed");
+    for _ in 0..16 {
+        server.berth(&["try-restart", "once"]).ok();
+    }
+    start.thaw();
+    start.wait().exits(1).says("status 3");
+}

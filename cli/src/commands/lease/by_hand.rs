@@ -115,7 +115,12 @@ pub(super) fn acquire(args: &Acquire, context: &Context) -> Result {
     }
     // Only now, since a lease whose id has reached nobody must expire.
     if args.keep_alive {
-        leave_keeper(lease.id, args.while_pid, context).inspect_err(|_| drop(keeper.release(&lease, true)))?;
+        leave_keeper(lease.id, args.while_pid, context).map_err(|error| {
+            let _ = keeper.release(&lease, true);
+            // Standard output has had its one document.
+            error.report(false);
+            Error::quietly(1)
+        })?;
     }
     Ok(())
 }
