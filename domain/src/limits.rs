@@ -7,6 +7,8 @@ pub const NESTING: usize = 64;
 pub const NAME_BYTES: usize = 256;
 /// Allocations of one job.
 pub const COUNT: u32 = 100_000;
+/// Jobs that one `StartJobs` starts.
+pub const STARTS: usize = 1000;
 /// One record: half of what a Kafka message may hold.
 pub const RECORD_BYTES: usize = 8 << 20;
 /// A job's spec as JSON, so that it fits in a record with the events that follow from it.

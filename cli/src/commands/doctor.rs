@@ -191,7 +191,7 @@ fn engine(client: &Client) -> Verdict {
 
 /// The name of a node on this machine, and its value of the attribute. A service has other rights than a shell.
 fn attribute_here(client: &Client, attribute: &str) -> Option<(Name, String)> {
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host = local::machine_name();
     let is_here = |node: &NodeRow| node.status == "up" && node.attributes.get("unique.hostname") == Some(&host);
     let mut here = client.list("nodes", &[]).ok()?.into_iter().filter(is_here);
     here.find_map(|mut node| Some((node.name, node.attributes.remove(attribute)?)))

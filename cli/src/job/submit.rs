@@ -6,7 +6,7 @@ use std::{
 };
 
 use berth_domain::{
-    IncarnationId, Name, OperationId,
+    IncarnationId, Name, OperationId, limits,
     spec::{DependencyKind, JobSpec},
 };
 use berth_formats::Document;
@@ -21,8 +21,6 @@ use crate::{
     files::{self, FileArgs},
     output::Tone,
 };
-
-const STARTS_AT_ONCE: usize = 1000;
 
 #[derive(clap::Args)]
 pub(crate) struct SubmitArgs {
@@ -152,7 +150,7 @@ pub(crate) fn start(
 
     let mut rest = jobs;
     while !rest.is_empty() {
-        let names: Vec<_> = rest.iter().take(STARTS_AT_ONCE).map(|job| &job.name).collect();
+        let names: Vec<_> = rest.iter().take(limits::STARTS).map(|job| &job.name).collect();
         let Answer { started } = client.command("StartJobs", &json!({"jobs": names, "again": again}))?.result;
         let count = started.len().clamp(1, rest.len());
         rest.iter().zip(started).for_each(|(job, submitted)| each(job, submitted));

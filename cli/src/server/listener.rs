@@ -21,7 +21,7 @@ use tokio::{
 use crate::{
     client::parse_addresses,
     error::{Error, OrFail, Result},
-    local::DEFAULT_LISTEN,
+    local::{DEFAULT_LISTEN, machine_name},
 };
 
 /// A fleet's agents all connect at once after a restart.
@@ -178,10 +178,6 @@ impl Serving {
         self.handle.graceful_shutdown(Some(LAST_ANSWERS_TIME));
         let _ = self.task.await;
     }
-}
-
-fn machine_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 fn parse_url(text: &str) -> Result<String> {

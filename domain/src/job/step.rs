@@ -10,12 +10,11 @@ use super::{
 use crate::{
     Event, IncarnationId, Name, Refusal,
     cell::Step,
+    limits,
     operation::{self, OperationKind},
     protocol::{AllocationReport, End},
     spec::JobSpec,
 };
-
-const MOST_STARTS: usize = 1000;
 
 pub(crate) fn request(step: &mut Step, request: JobRequest) -> Result<Value, Refusal> {
     let now = step.now;
@@ -86,7 +85,7 @@ fn start_jobs(step: &mut Step, StartJobs { jobs, again }: &StartJobs) -> Result<
             Err(refusal) if started.is_empty() => return Err(refusal),
             Err(_) => break,
         }
-        if step.room() == 0 || operation::is_record_full(step) || started.len() == MOST_STARTS {
+        if step.room() == 0 || operation::is_record_full(step) || started.len() == limits::STARTS {
             break;
         }
     }

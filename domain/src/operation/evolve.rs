@@ -60,12 +60,13 @@ impl OperationQueue {
     }
 
     fn redefine(&mut self, job: IncarnationId, name: Name, supervision: Option<Arc<Supervision>>) {
-        let earlier: BTreeSet<_> = self.links.of(&name, Link::BindsTo).cloned().collect();
+        let is_up = self.job(job).is_some_and(JobQueue::is_up);
+        let earlier: Option<BTreeSet<_>> = is_up.then(|| self.links.of(&name, Link::BindsTo).cloned().collect());
         let mut defined = self.remove(job).unwrap_or_default();
-        let (is_up, later) = (defined.is_up(), BTreeSet::from_iter(std::mem::take(&mut defined.later_bindings)));
+        let later = BTreeSet::from_iter(std::mem::take(&mut defined.later_bindings));
         (defined.incarnation, defined.name, defined.supervision) = (job, name.clone(), supervision);
         self.insert(defined);
-        if is_up {
+        if let Some(earlier) = earlier {
             let bindings = self.links.of(&name, Link::BindsTo);
             let later = bindings.filter(|other| later.contains(*other) || !earlier.contains(*other));
             self.entry(job).later_bindings = later.cloned().collect();

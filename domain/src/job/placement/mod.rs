@@ -50,9 +50,7 @@ impl Cell {
     /// Whether the node takes work and is of a kind that the group can run on, whatever room it has now.
     pub(crate) fn may_host(&self, job: IncarnationId, group: &str, node: &str) -> bool {
         let Some((job, node)) = self.jobs.get(job).zip(self.nodes.get(node)) else { return false };
-        node.takes_work()
-            && job.spec().group(group).is_some()
-            && Placer::rules(job, job.current().number, group).mismatch(node).is_none()
+        job.spec().group(group).is_some() && Placer::rules(job, job.current().number, group).is_host(node)
     }
 }
 
@@ -178,7 +176,11 @@ impl Placer {
 
     /// Whether some node would take it, given room.
     pub(super) fn has_host(&self, cell: &Cell) -> bool {
-        cell.nodes.iter().any(|node| node.takes_work() && self.mismatch(node).is_none())
+        cell.nodes.iter().any(|node| self.is_host(node))
+    }
+
+    fn is_host(&self, node: &Node) -> bool {
+        node.takes_work() && self.mismatch(node).is_none()
     }
 
     /// Those of its own that it must keep away from, beyond the `allowed` ones.

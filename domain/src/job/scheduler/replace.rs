@@ -17,11 +17,14 @@ use crate::{
 
 pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Option<Hindrance> {
     let job = &step.cell.jobs[id];
+    if job.is_singleton() || job.holds_back(group) {
+        return None;
+    }
     let current = job.current().number;
     let outdated = job.tally(group).before(current).filter(|(_, cohort)| !cohort.live.is_empty());
     let keeps_shape: BTreeMap<u32, bool> =
         outdated.map(|(version, _)| (version, shape::is_same(job.spec_at(version), job.spec(), group))).collect();
-    if keeps_shape.is_empty() || job.is_singleton() || job.holds_back(group) {
+    if keeps_shape.is_empty() {
         return None;
     }
     let placer = Placer::new(step.cell, job, current, group);
