@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, path::Path};
 use berth_domain::{
     Span,
     spec::{
-        Daemon, DaemonKind, Dependency, DependencyKind, ExecCommand, JobSpec, ProcessSettings, RestartWhen, StartLimit,
-        Supervision, TaskSpec,
+        Daemon, DaemonKind, Dependency, DependencyKind, ExecCommand, ExitSet, JobSpec, ProcessSettings, RestartWhen,
+        StartLimit, Supervision, TaskSpec,
     },
 };
 
@@ -21,6 +21,8 @@ const RELEASE: &str = "release";
 const FIRST_PORT: usize = 5000;
 const PORTS_APART: usize = 100;
 const MOST_PROCESSES: usize = 100;
+/// What a JVM or a shell gives when it is stopped. A Procfile has no way to say that this is no failure.
+const EXITED_ON_SIGTERM: i32 = 143;
 
 pub(crate) fn is_procfile(file_name: &str) -> bool {
     file_name.split('.').next() == Some(NAME)
@@ -78,7 +80,8 @@ fn job(name: &str, command: &str, port_offset: usize, folder: Option<String>, ha
             start_limit: Some(StartLimit::default()),
             ..Supervision::default()
         };
-        (Daemon { start, ..Daemon::default() }, supervision)
+        let success = ExitSet { codes: vec![EXITED_ON_SIGTERM], ..ExitSet::default() };
+        (Daemon { start, success, ..Daemon::default() }, supervision)
     };
     let process = ProcessSettings { working_directory: folder, ..ProcessSettings::default() };
     let task = TaskSpec { process: Some(Box::new(process)), ..TaskSpec::default() };

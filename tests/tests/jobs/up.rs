@@ -147,3 +147,13 @@ fn it_says_that_an_adopted_job_lacks_the_new_environment() {
     second.signal(Signal::INT);
     second.wait().ok();
 }
+
+#[test]
+fn a_process_that_answers_the_stop_with_143_has_not_failed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Procfile", "web: trap 'exit 143' TERM; echo trapped; sleep 600 & wait");
+    let mut up = up(&sandbox, "Procfile");
+    up.await_line("trapped");
+    up.signal(Signal::INT);
+    up.wait().ok().never_says("failed");
+}
