@@ -57,7 +57,7 @@ pub(super) fn read(
         ..GroupSpec::default()
     };
     policies.override_from(&mut block, notes)?;
-    policies.give_to(&mut group);
+    policies.give_to(&mut group, notes);
     policy::restart(&mut block, &mut policies.restart, notes)?;
     let mut mode_at = block.at;
     for network in block.all("network") {

@@ -9,7 +9,7 @@ use berth_domain::{
 
 use crate::{
     hcl::{Block, Fate},
-    source::{Fault, Notes},
+    source::{At, Fault, Notes},
 };
 
 /// A policy that the job's type lacks is `None`.
@@ -18,6 +18,7 @@ pub(super) struct Policies {
     pub kind: JobKind,
     pub restart: RestartPolicy,
     update: Option<UpdatePolicy>,
+    update_at: At,
     reschedule: Option<ReschedulePolicy>,
     migrate: Option<MigratePolicy>,
 }
@@ -40,6 +41,7 @@ impl Policies {
             kind,
             restart,
             update: (!kind.runs_to_completion()).then(UpdatePolicy::default),
+            update_at: At::default(),
             reschedule: (!kind.runs_on_every_node()).then_some(reschedule),
             migrate: (kind == JobKind::Service).then(MigratePolicy::default),
         }
@@ -49,7 +51,10 @@ impl Policies {
         for name in ["update", "reschedule", "migrate"] {
             let Some(mut block) = owner.one(name)? else { continue };
             match (name, &mut self.update, &mut self.reschedule, &mut self.migrate) {
-                ("update", Some(policy), _, _) => update(&mut block, policy, self.kind, notes)?,
+                ("update", Some(policy), _, _) => {
+                    self.update_at = block.at;
+                    update(&mut block, policy, self.kind, notes)?;
+                }
                 ("reschedule", _, Some(policy), _) => reschedule(&mut block, policy)?,
                 ("migrate", _, _, Some(policy)) => migrate(&mut block, policy, notes)?,
                 _ => notes.notice(block.at, format!("{name} has no effect in a {} job", self.kind)),
@@ -58,7 +63,11 @@ impl Policies {
         Ok(())
     }
 
-    pub fn give_to(&self, group: &mut GroupSpec) {
+    pub fn give_to(&self, group: &mut GroupSpec, notes: &mut Notes) {
+        if self.update.as_ref().is_some_and(|it| it.max_parallel == 0 && (it.canary > 0 || it.auto_revert)) {
+            let effect = "with max_parallel = 0 there is no deployment, so canary and auto_revert have no effect";
+            notes.notice(self.update_at, format!("group {}: {effect}", group.name));
+        }
         group.update = self.update.clone().filter(|policy| policy.max_parallel > 0);
         group.reschedule = self.reschedule.clone().filter(|policy| policy.unlimited || policy.attempts > 0);
         group.migrate = self.migrate.clone().filter(|policy| policy.max_parallel > 0);

@@ -172,3 +172,12 @@ fn what_nomad_refuses_is_refused_with_its_line() {
     assert_refused(NAME, &file("", "count = 100001"), 4, "limit of 100000");
     assert_refused(NAME, "", 1, "declares nothing");
 }
+
+#[test]
+fn a_canary_without_a_deployment_gets_a_warning() {
+    let warned = |of_group| warnings(&read(NAME, &file("update { max_parallel = 0 }", of_group)));
+    assert_eq!(warned(""), []);
+    assert_eq!(warned("update { canary = 1 }"), [(4, Notice)]);
+    assert_eq!(warned("update { auto_revert = true }"), [(4, Notice)]);
+    assert_eq!(warned("update {\ncanary = 1\nmax_parallel = 1\n}"), []);
+}
