@@ -37,6 +37,9 @@ pub struct GroupPlan {
     pub blocked: Option<String>,
 }
 
+/// Each an index in the group, and for a system job its node.
+type Places = Vec<(u32, Option<Name>)>;
+
 impl Cell {
     pub fn plan(&self, spec: Arc<JobSpec>) -> Result<Plan, Refusal> {
         let (old, now) = (self.jobs.exactly(&spec.name), self.time());
@@ -50,13 +53,13 @@ impl Cell {
         let is_done = old.is_some_and(|job| job.finished && job.state == ActiveState::Inactive && !changed);
         let mut groups: BTreeMap<Name, GroupPlan> = BTreeMap::new();
         if !spec.is_parent() && !is_done {
-            groups.extend(spec.groups.iter().map(|group| (group.name.clone(), GroupPlan::default())));
-            copy.sort_out(id, &mut groups);
-            self.nodes.iter().for_each(|node| Floor::refresh(&mut copy, &node.name));
+            let mut outlasting = copy.sort_out(id, &mut groups);
             let mut ids = Ids::from_seed(self.position());
-            spec.groups.iter().for_each(|group| {
-                copy.try_placing(id, &group.name, groups.entry(group.name.clone()).or_default(), &mut ids)
-            });
+            for group in &spec.groups {
+                let plan = groups.entry(group.name.clone()).or_default();
+                plan.name = group.name.clone();
+                copy.try_rollout(id, plan, outlasting.remove(&group.name).unwrap_or_default(), &mut ids);
+            }
         }
         Ok(Plan {
             job: spec.name.clone(),
@@ -67,14 +70,19 @@ impl Cell {
         })
     }
 
-    /// Counts what becomes of each allocation, and ends those that go.
-    fn sort_out(&mut self, id: IncarnationId, groups: &mut BTreeMap<Name, GroupPlan>) {
-        let (job, mut leaving) = (&self.jobs[id], Vec::new());
+    /// Counts what becomes of each allocation, and ends those that go. Gives back those that stay for canaries.
+    fn sort_out(
+        &mut self,
+        id: IncarnationId,
+        groups: &mut BTreeMap<Name, GroupPlan>,
+    ) -> BTreeMap<Name, Vec<AllocationId>> {
+        let (job, mut leaving, mut outlasting) = (&self.jobs[id], Vec::new(), BTreeMap::<_, Vec<_>>::new());
         let (spec, current) = (job.spec(), job.current().number);
         for (name, tally) in &job.index.groups {
             let (plan, group) = (groups.entry(name.clone()).or_default(), spec.group(name));
             let placer = group.map(|_| Placer::new(self, job, current, name));
-            let mut keeps_shape = BTreeMap::new();
+            let policy = group.and_then(|group| group.update.as_ref()).filter(|_| job.renewed || job.holds_back(name));
+            let (canaries, mut keeps_shape) = (policy.map_or(0, |policy| policy.canary), BTreeMap::new());
             for allocation in tally.placed().map(|id| &job.allocations[&id]) {
                 let Placement { version, index, canary, .. } = allocation.placement;
                 let is_same =
@@ -96,31 +104,65 @@ impl Cell {
                     false => (&mut plan.replace, true),
                 };
                 *count += 1;
-                leaving.extend(leaves.then(|| departure(allocation)).into_iter().flatten());
+                if leaves && has_place && canaries > 0 && allocation.is_live() {
+                    plan.canaries = canaries;
+                    outlasting.entry(name.clone()).or_default().push(allocation.id());
+                } else if leaves {
+                    leaving.push(allocation.id());
+                }
             }
         }
         groups.retain(|name, plan| spec.group(name).is_some() || plan.stop > 0);
-        leaving.into_iter().for_each(|event| self.jobs.apply(id, event));
+        self.take_away(id, &leaving);
+        outlasting
     }
 
-    fn try_placing(&mut self, id: IncarnationId, name: &Name, plan: &mut GroupPlan, ids: &mut Ids) {
+    fn take_away(&mut self, id: IncarnationId, allocations: &[AllocationId]) {
+        let events: Vec<_> = allocations.iter().flat_map(|it| departure(&self.jobs[id].allocations[it])).collect();
+        events.into_iter().for_each(|event| self.jobs.apply(id, event));
+        let nodes: Vec<_> = self.nodes.iter().map(|node| node.name.clone()).collect();
+        nodes.iter().for_each(|node| Floor::refresh(self, node));
+    }
+
+    /// Canaries need room beside the old allocations, and nothing more happens until they have it.
+    fn try_rollout(&mut self, id: IncarnationId, plan: &mut GroupPlan, mut old: Vec<AllocationId>, ids: &mut Ids) {
+        let name = &plan.name.clone();
+        plan.create = ((self.vacant_places(id, name).len() + old.len()) as u32).saturating_sub(plan.replace);
+        if plan.canaries > 0 {
+            let taken = &self.jobs[id].tally(name).canaries;
+            let places = (0..plan.canaries).filter(|index| !taken.contains_key(index)).map(|index| (index, None));
+            self.try_placing(id, plan, places.collect(), true, ids);
+            if plan.unplaced > 0 {
+                plan.blocked =
+                    Some(format!("a canary runs beside the old allocations, and {}", self.shortage(id, name)));
+                return;
+            }
+            old.extend(self.jobs[id].tally(name).canaries.values());
+            self.take_away(id, &old);
+            plan.nodes.clear();
+        }
+        self.try_placing(id, plan, self.vacant_places(id, name), false, ids);
         let job = &self.jobs[id];
-        let (version, tally) = (job.current().number, job.tally(name));
-        let mut placer = Placer::new(self, job, version, name);
+        let is_wanted = job.spec().group(name).is_some_and(|group| group.count > 0);
+        let is_nowhere = is_wanted && job.tally(name).placed().next().is_none();
+        plan.blocked = (plan.unplaced > 0 || is_nowhere).then(|| self.shortage(id, name));
+    }
+
+    fn vacant_places(&self, id: IncarnationId, group: &Name) -> Places {
+        let job = &self.jobs[id];
+        let (placer, tally) = (Placer::new(self, job, job.current().number, group), job.tally(group));
         let count = placer.group().count;
-        let places: Vec<(u32, Option<Name>)> = if job.spec().kind.runs_on_every_node() {
-            let suited =
-                self.nodes.iter().filter(|node| count > 0 && node.takes_work() && placer.mismatch(node).is_none());
-            suited
-                .filter(|node| !tally.stations.contains_key(&node.name))
-                .map(|node| (0, Some(node.name.clone())))
-                .collect()
+        if job.spec().kind.runs_on_every_node() {
+            let hosts = self.nodes.iter().filter(|node| count > 0 && placer.is_host(node)).map(|node| &node.name);
+            hosts.filter(|node| !tally.stations.contains_key(*node)).map(|node| (0, Some(node.clone()))).collect()
         } else {
             (0..count).filter(|index| !tally.members.contains_key(index)).map(|index| (index, None)).collect()
-        };
-        let is_nowhere = count > 0 && places.is_empty() && tally.placed().next().is_none();
-        plan.create = (places.len() as u32).saturating_sub(plan.replace);
-        plan.canaries = placer.group().update.as_ref().filter(|_| plan.replace > 0).map_or(0, |policy| policy.canary);
+        }
+    }
+
+    fn try_placing(&mut self, id: IncarnationId, plan: &mut GroupPlan, places: Places, canary: bool, ids: &mut Ids) {
+        let version = self.jobs[id].current().number;
+        let mut placer = Placer::new(self, &self.jobs[id], version, &plan.name);
         for (index, only) in places {
             let is_hopeless = plan.unplaced > 0 && only.is_none();
             only.into_iter().for_each(|node| placer.only_on(Some(node)));
@@ -129,12 +171,12 @@ impl Cell {
                 continue;
             };
             let (reserved, ports, node) = (placer.need_on(node), placer.seat(self, node, ids), node.name.clone());
-            let (group, allocation) = (name.clone(), ids.fresh::<AllocationId>());
             let placement = Placement {
-                id: allocation,
-                group,
+                id: ids.fresh::<AllocationId>(),
+                group: plan.name.clone(),
                 index,
                 version,
+                canary,
                 node: node.clone(),
                 reserved,
                 ports,
@@ -144,8 +186,11 @@ impl Cell {
             Floor::refresh(self, &node);
             *plan.nodes.entry(node).or_default() += 1;
         }
-        plan.blocked = (plan.unplaced > 0 || is_nowhere)
-            .then(|| Placer::new(self, &self.jobs[id], version, name).survey(self).reason);
+    }
+
+    fn shortage(&self, id: IncarnationId, group: &Name) -> String {
+        let job = &self.jobs[id];
+        Placer::new(self, job, job.current().number, group).survey(self).reason
     }
 }
 

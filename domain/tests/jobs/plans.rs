@@ -55,3 +55,21 @@ fn a_plan_keeps_what_a_batch_has_completed() {
     assert_eq!(live(&rig, "sums").len(), 2);
     assert_eq!((group.keep, group.in_place, group.replace, group.create), (1, 1, 0, 1));
 }
+
+#[test]
+fn a_plan_finds_room_for_a_canary_beside_the_old_allocations() {
+    let spec = |count| {
+        with(sized("web", count, 40_000), |spec| {
+            spec.groups[0].update = Some(UpdatePolicy { canary: 1, ..UpdatePolicy::default() })
+        })
+    };
+    let mut rig = Rig::new();
+    rig.run(spec(2));
+    let plan = |count| rig.cell.plan(rebuilt(spec(count), "2").into()).unwrap().groups.remove(0);
+
+    let (full, roomy) = (plan(2), plan(1));
+
+    assert_eq!((full.replace, full.canaries, full.unplaced, full.nodes.len()), (2, 1, 1, 0));
+    assert!(full.blocked.unwrap().ends_with("the old allocations, and memory (40000 MB) is short on node n1"));
+    assert_eq!((roomy.create, roomy.replace, roomy.stop, roomy.nodes["n1"], roomy.blocked), (0, 1, 1, 1, None));
+}

@@ -179,7 +179,7 @@ impl Placer {
         cell.nodes.iter().any(|node| self.is_host(node))
     }
 
-    fn is_host(&self, node: &Node) -> bool {
+    pub(super) fn is_host(&self, node: &Node) -> bool {
         node.takes_work() && self.mismatch(node).is_none()
     }
 
