@@ -7,7 +7,7 @@ use berth_domain::{
     protocol::{EndKind, TaskStatus},
     spec::{GroupSpec, JobSpec, RestartMode, UpdatePolicy},
 };
-use berth_projections::rows::{AllocationRow, DeploymentRow, GroupRow, JobRow, JobStatus};
+use berth_projections::rows::{AllocationRow, DeploymentGroupRow, DeploymentRow, GroupRow, JobRow, JobStatus};
 
 use super::{
     describe,
@@ -143,8 +143,11 @@ impl Rollout {
         let promotes_itself = |name| {
             self.spec.group(name).and_then(|group| group.update.as_ref()).is_some_and(|update| update.auto_promote)
         };
-        let needs_a_person = unpromoted.clone().any(|group| !promotes_itself(&group.name));
-        if needs_a_person && unpromoted.all(|group| group.healthy >= group.canaries) {
+        let needs_a_person = unpromoted.any(|group| !promotes_itself(&group.name));
+        let is_healthy = |group: &DeploymentGroupRow| {
+            group.healthy >= if group.canaries > 0 { group.canaries } else { group.desired }
+        };
+        if needs_a_person && deployment.groups.iter().all(is_healthy) {
             let job = &self.submitted.job;
             return Verdict::Done(format!("the canaries are healthy; go on with `berth deployment promote {job}`"));
         }

@@ -23,6 +23,8 @@ settings! {
         pub name: Name,
         /// For a system job it is 0: the count is that of the nodes.
         pub desired: u32,
+        /// How many nodes had a system job when this began.
+        pub stations: u32,
         pub placed: u32,
         pub healthy: u32,
         pub unhealthy: u32,
@@ -52,6 +54,15 @@ impl Deployment {
             }
             DeploymentStatus::Running => "it is under way".to_owned(),
             _ => self.reason.clone(),
+        }
+    }
+
+    /// How many allocations the group is to get. A system job names no count, but wants one on each node.
+    pub fn desired(&self, progress: &Progress) -> u32 {
+        match (progress.desired, self.status) {
+            (0, DeploymentStatus::Successful) => progress.placed,
+            (0, _) => progress.placed.max(progress.stations),
+            (count, _) => count,
         }
     }
 

@@ -105,6 +105,11 @@ pub enum JobEvent {
         deployment: DeploymentId,
         deadlines: Vec<Option<Timestamp>>,
     },
+    /// A group's progress deadline ends when it has nothing left to do, and begins anew when it has again.
+    DeadlinesMoved {
+        deployment: DeploymentId,
+        deadlines: Vec<Option<Timestamp>>,
+    },
     DeploymentEnded {
         deployment: DeploymentId,
         status: DeploymentStatus,
@@ -164,7 +169,9 @@ impl JobEvent {
             Self::Updated { trial, .. } => (*trial)?.deployment,
             Self::Judged { deployment, .. } => *deployment,
             Self::DeploymentBegan(deployment) => Some(deployment.id),
-            Self::Promoted { deployment, .. } | Self::DeploymentEnded { deployment, .. } => Some(*deployment),
+            Self::Promoted { deployment, .. }
+            | Self::DeadlinesMoved { deployment, .. }
+            | Self::DeploymentEnded { deployment, .. } => Some(*deployment),
             _ => None,
         }
     }

@@ -64,10 +64,12 @@ impl Job {
                 self.deployments.push(*deployment);
             }
             JobEvent::Promoted { deadlines, .. } => {
-                let groups = self.deployments.last_mut().into_iter().flat_map(|deployment| &mut deployment.groups);
-                for (progress, deadline) in groups.zip(deadlines) {
+                for (progress, deadline) in self.newest_progress().zip(deadlines) {
                     (progress.promoted, progress.deadline) = (progress.canaries > 0, deadline);
                 }
+            }
+            JobEvent::DeadlinesMoved { deadlines, .. } => {
+                self.newest_progress().zip(deadlines).for_each(|(progress, deadline)| progress.deadline = deadline);
             }
             JobEvent::DeploymentEnded { status, reason, .. } => self.end_deployment(status, reason),
             JobEvent::Scheduled { next } => (self.next_launch, self.renewed) = (next, false),
@@ -165,6 +167,10 @@ impl Job {
         if let Some(version) = self.versions.iter_mut().find(|version| version.number == deployment.version) {
             version.stable |= status == DeploymentStatus::Successful;
         }
+    }
+
+    fn newest_progress(&mut self) -> impl Iterator<Item = &mut Progress> {
+        self.deployments.last_mut().into_iter().flat_map(|deployment| &mut deployment.groups)
     }
 
     fn progress_of(&mut self, deployment: Option<DeploymentId>, allocation: AllocationId) -> Option<&mut Progress> {

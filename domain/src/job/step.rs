@@ -154,6 +154,7 @@ fn scaled(job: &Job, group: Option<Name>, count: u32) -> Result<Arc<JobSpec>, Re
     if job.parent.is_some() {
         return Err(Refusal::invalid("invalid_request", format!("{name} was launched by another job; scale that one")));
     }
+    job.check_scalable()?;
     chosen.count = count;
     spec.check()?;
     Ok(Arc::new(spec))

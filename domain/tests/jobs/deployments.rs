@@ -1,4 +1,8 @@
-use berth_domain::{Span, spec::ServiceSpec};
+use berth_domain::{
+    Span,
+    job::ScaleJob,
+    spec::{GroupSpec, JobKind, ServiceSpec},
+};
 
 use super::*;
 
@@ -184,4 +188,71 @@ fn the_catalogue_lists_only_what_is_healthy_and_wanted() {
     rig.shut("web", Gate::Stop);
     rig.stop("web");
     assert_eq!((rig.cell.catalogue("http").len(), live(&rig, "web").len()), (0, 2));
+}
+
+#[test]
+fn a_canary_that_is_lost_after_a_long_wait_gets_a_new_deadline() {
+    let spec = updated(1, |policy| (policy.canary, policy.auto_revert) = (1, true));
+    for (is_mended, outcome) in [(true, "running"), (false, "failed")] {
+        let mut rig = deployed(with_nodes(2), &spec);
+        rig.run(rebuilt(spec.clone(), "2"));
+        rig.advance(Span::hours(1));
+        assert_eq!(rig.job("web").deployments()[1].groups[0].deadline, None);
+        if !is_mended {
+            rig.shut("web", Gate::Ready);
+        }
+        let node = live(&rig, "web")[1].node().to_string();
+        rig.lose_node(&node);
+        rig.advance(Span::minutes(9));
+        assert_eq!(rig.job("web").deployments()[1].status.as_str(), "running");
+        rig.advance(Span::minutes(2));
+        assert_eq!(rig.job("web").deployments()[1].status.as_str(), outcome);
+    }
+}
+
+#[test]
+fn a_group_that_is_done_may_lose_a_copy_while_another_waits_for_promotion() {
+    let spec = with(updated(1, |policy| policy.canary = 1), |spec| {
+        spec.groups.push(GroupSpec { name: "other".into(), ..web(1).groups.remove(0) })
+    });
+    let mut rig = deployed(with_nodes(3), &spec);
+    rig.run(rebuilt(spec, "2"));
+    rig.advance(Span::hours(1));
+    let node = live(&rig, "web").iter().find(|it| it.placement.group.as_str() == "other").unwrap().node().to_string();
+    rig.lose_node(&node);
+    rig.advance(Span::hours(1));
+    ask(&mut rig, JobRequest::Promote, "web").unwrap();
+    rig.advance(Span::minutes(1));
+    assert_eq!(deployment(&rig, "web"), "successful");
+}
+
+#[test]
+fn scaling_does_not_roll_out_a_failed_version_again() {
+    let scale = |rig: &mut Rig| {
+        rig.send(Command::Job(JobRequest::Scale(ScaleJob { job: "web".into(), group: None, count: 1 })))
+    };
+    let mut rig = deployed(Rig::new(), &web(3));
+    rig.run(rebuilt(web(3), "bad"));
+    ask(&mut rig, JobRequest::FailDeployment, "web").unwrap();
+    assert_eq!(scale(&mut rig).unwrap_err().code, "deployment_failed");
+
+    // A count that was too high is what scaling mends.
+    rig.run(web(3));
+    rig.advance(Span::minutes(1));
+    rig.run(web(1000));
+    rig.advance(Span::hours(1));
+    assert_eq!(deployment(&rig, "web"), "failed");
+    scale(&mut rig).unwrap();
+}
+
+#[test]
+fn a_system_jobs_deployment_wants_all_its_nodes_from_the_start() {
+    let spec = with(web(1), |spec| {
+        spec.kind = JobKind::System;
+        (spec.groups[0].migrate, spec.groups[0].reschedule) = (None, None);
+    });
+    let mut rig = deployed(with_nodes(3), &spec);
+    rig.run(rebuilt(spec, "2"));
+    let newest = &rig.job("web").deployments()[1];
+    assert_eq!((newest.desired(&newest.groups[0]), newest.groups[0].placed), (3, 1));
 }

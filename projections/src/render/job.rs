@@ -99,8 +99,7 @@ fn finished(finished: &Finished) -> FinishedRow {
 pub(super) fn deployment(job: &Job, deployment: &Deployment) -> DeploymentRow {
     let group = |progress: &Progress| DeploymentGroupRow {
         name: progress.name.clone(),
-        // A system job names no count, but wants one on each node.
-        desired: if progress.desired == 0 { progress.placed } else { progress.desired },
+        desired: deployment.desired(progress),
         placed: progress.placed,
         healthy: progress.healthy,
         unhealthy: progress.unhealthy,

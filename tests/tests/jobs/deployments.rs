@@ -107,3 +107,27 @@ fn plan_shows_the_change_and_makes_none() {
     server.berth(&["scale", "web", "1"]).ok();
     server.berth(&["run", "job.nomad", "--check-version", "0"]).exits(1).says("version 1");
 }
+
+#[test]
+fn healthy_canaries_do_not_hide_another_group_that_fails() {
+    let server = Server::start();
+    let file = |release: &str| {
+        let other = "group \"other\" {
+            update {\n min_healthy_time = \"TRIAL\"\n progress_deadline = \"0s\"\n }
+            restart {\n attempts = 0\n }
+            task \"task\" {
+              driver = \"raw_exec\"
+              config {\n command = \"/bin/sh\"\n args = [\"-c\", \"exec sleep 600 # RELEASE\"]\n }
+            }
+          }";
+        let other = other.replace("TRIAL", if release == "one" { "300ms" } else { "1m" }).replace("RELEASE", release);
+        web(release, 1, "canary = 1").replacen("group ", &format!("{other}\n group "), 1)
+    };
+    run(&server, &file("one")).ok();
+    let mut run = server.spawn(&["run", &server.write("job.nomad", file("two"))]);
+    let has_healthy_canary =
+        |job: &Value| job["deployment"]["version"] == 1 && job["deployment"]["groups"][1]["healthy"] == 1;
+    server.await_job("web", "the canary is healthy", has_healthy_canary);
+    server.berth(&["deployment", "fail", "web"]).ok();
+    run.wait().exits(1).never_says("deployment promote");
+}

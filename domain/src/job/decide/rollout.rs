@@ -28,6 +28,7 @@ impl Job {
             Some(Progress {
                 name: group.name.clone(),
                 desired: if self.spec().kind.runs_on_every_node() { 0 } else { group.count },
+                stations: self.tally(&group.name).stations.len() as u32,
                 canaries: if self.replaces_any(group) || moving.contains(&group.name) { policy.canary } else { 0 },
                 auto_revert: policy.auto_revert,
                 deadline: next_deadline(policy, now),
@@ -38,6 +39,21 @@ impl Job {
         let deployment =
             Deployment { id, version: self.current().number, created_at: now, groups, ..Deployment::default() };
         (!deployment.groups.is_empty()).then(|| JobEvent::DeploymentBegan(Box::new(deployment)))
+    }
+
+    /// Refuses what would roll out again a version that has failed to, over an older one that still runs.
+    pub(in crate::job) fn check_scalable(&self) -> Result<(), Refusal> {
+        let (name, version) = (&self.name, self.current().number);
+        let has_failed = |last: &Deployment| last.version == version && last.status == DeploymentStatus::Failed;
+        if self.deployments.last().is_some_and(has_failed) && self.spec().groups.iter().any(|it| self.replaces_any(it))
+        {
+            let detail = format!(
+                "the deployment of version {version} of {name} has failed, and scaling would try it again; \
+                 first go back with `berth revert {name} VERSION`, or run a mended file"
+            );
+            return Err(Refusal::conflict("deployment_failed", detail));
+        }
+        Ok(())
     }
 
     fn replaces_any(&self, group: &GroupSpec) -> bool {
@@ -95,7 +111,16 @@ impl Job {
         if waiting.peek().is_some() && waiting.all(promotes_itself) {
             return Some(self.promotion(deployment, now));
         }
-        let reason = self.lagging(deployment, is_covered).find_map(|progress| match progress.deadline {
+        let deadline = |progress: &Progress| {
+            let policy = self.update_policy(&progress.name).filter(|_| self.lags(progress, is_covered))?;
+            progress.deadline.or_else(|| next_deadline(policy, now))
+        };
+        if deployment.groups.iter().any(|progress| deadline(progress) != progress.deadline) {
+            let deadlines = deployment.groups.iter().map(deadline).collect();
+            return Some(JobEvent::DeadlinesMoved { deployment: deployment.id, deadlines });
+        }
+        let mut lagging = deployment.groups.iter().filter(|progress| self.lags(progress, is_covered));
+        let reason = lagging.find_map(|progress| match progress.deadline {
             Some(deadline) => (deadline <= now).then(|| {
                 let cause = self.blocked.get(&progress.name).map(|cause| format!(", while {cause}"));
                 format!("group {} passed its progress deadline{}", progress.name, cause.unwrap_or_default())
@@ -105,16 +130,12 @@ impl Job {
         reason.map(|reason| self.deployment_failure(deployment, reason))
     }
 
-    /// The groups whose progress deadline counts.
-    pub(in crate::job) fn lagging<'a>(
-        &'a self,
-        deployment: &'a Deployment,
-        is_covered: bool,
-    ) -> impl Iterator<Item = &'a Progress> {
-        deployment.groups.iter().filter(move |progress| match progress.awaits_promotion() {
+    /// Whether the group's progress deadline counts.
+    fn lags(&self, progress: &Progress, is_covered: bool) -> bool {
+        match progress.awaits_promotion() {
             true => !self.has_healthy_canaries(progress),
             false => !(is_covered && self.is_rolled_out(progress)),
-        })
+        }
     }
 
     fn is_rolled_out(&self, progress: &Progress) -> bool {

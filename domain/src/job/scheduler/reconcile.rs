@@ -55,7 +55,7 @@ pub(super) fn reconcile(step: &mut Step, id: IncarnationId) {
         revisit(step, JobTopic::Node(node));
     }
     sweep(step, id);
-    let next = step.cell.jobs.get(id).and_then(|job| next_look(job, is_covered, step.now));
+    let next = step.cell.jobs.get(id).and_then(|job| next_look(job, step.now));
     step.revisit_at(Topic::Job(JobTopic::Job(id)), next);
 }
 
@@ -124,11 +124,11 @@ fn sweep(step: &mut Step, id: IncarnationId) {
 }
 
 /// A time that has passed is left out: what was due then waits for room, not for a timer.
-fn next_look(job: &Job, is_covered: bool, now: Timestamp) -> Option<Timestamp> {
+fn next_look(job: &Job, now: Timestamp) -> Option<Timestamp> {
     let later = (now + crate::Span(1), crate::AllocationId(0));
     let tallies = job.index.groups.values().flat_map(|tally| [&tally.retries, &tally.verdicts]);
     let own = tallies.chain([&job.index.expiries]).filter_map(|times| Some(times.range(later..).next()?.0));
-    let lagging = job.running_deployment().into_iter().flat_map(|deployment| job.lagging(deployment, is_covered));
-    let others = lagging.filter_map(|progress| progress.deadline).chain(job.next_launch).chain(job.expiry());
+    let groups = job.running_deployment().into_iter().flat_map(|deployment| &deployment.groups);
+    let others = groups.filter_map(|progress| progress.deadline).chain(job.next_launch).chain(job.expiry());
     own.chain(others.filter(|time| *time > now)).min()
 }
