@@ -10,7 +10,11 @@ use super::{
     links::{End as LinkEnd, Link, is_boot_target},
     transaction::waits,
 };
-use crate::{IncarnationId, Timestamp, job::ActiveState, protocol::End};
+use crate::{
+    IncarnationId, Timestamp,
+    job::ActiveState,
+    protocol::{End, EndKind},
+};
 
 /// The links over which a failed start fails others.
 const NEEDED_BY: &[Link] = &[Link::RequiredBy, Link::BoundBy, Link::RequisiteOf];
@@ -117,6 +121,10 @@ impl OperationQueue {
         let ends_by_itself = state.is_down() && (job.is_up() || job.ending_by_itself);
         let restart_due = job.restart_delay(&end).filter(|_| ends_by_itself && !job.pinned).map(|delay| now + delay);
         let mut events = vec![QueueEvent::Noticed { job: job.incarnation, state, restart_due }];
+        // Nothing has run, so others may pull it in as often as they like.
+        if end.kind == EndKind::Skipped && state.is_down() && job.starts.is_some() {
+            events.push(QueueEvent::StartLimitReset { job: job.incarnation });
+        }
         let operation = job.installed.as_deref();
         events.extend(operation.into_iter().flat_map(|operation| self.conclude(job, operation, state, &end)));
         let is_unasked = operation.is_none_or(|operation| operation.is_running() && !operation.kind.stops());

@@ -314,3 +314,16 @@ fn why_tells_of_a_refused_uphold() {
     rig.run(unit("keeper", &[(Upholds, "web")]));
     assert!(rig.why("web").contains("Upholds= of keeper asks for is refused: web needs absent"), "{}", rig.why("web"));
 }
+
+#[test]
+fn starts_that_a_condition_skips_never_hit_the_start_limit() {
+    let (mut rig, mut spec) = (Rig::new(), restarting("check", &[]));
+    spec.supervision.start_limit = Some(StartLimit { burst: 1, interval: Span::hours(1) });
+    rig.load(spec);
+    rig.shut("check", Gate::Start);
+    for _ in 0..3 {
+        rig.start("check");
+        rig.end("check", End::new(EndKind::Skipped, "a condition is not met"));
+        assert_eq!(rig.state("check"), "inactive");
+    }
+}
