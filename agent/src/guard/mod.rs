@@ -24,8 +24,9 @@ use std::{
 
 use berth_domain::spec::Variables;
 use rustix::{
+    io::retry_on_intr,
     net::{AddressFamily, RecvFlags, SocketFlags, SocketType},
-    process::WaitOptions,
+    process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions},
 };
 
 use self::{forward::Forwarding, message::Message};
@@ -93,6 +94,7 @@ impl Guarded {
             Life::Running { guard, .. } => guard,
             Life::Ended(end) => return *end,
         };
+        keep_awake(Pid::from_child(guard));
         let status = guard.wait();
         let mut end = GuardedEnd::Signalled(status.ok().and_then(|status| status.signal()).unwrap_or(libc::SIGKILL));
         // A guard that left a message unread makes the first attempt fail.
@@ -109,5 +111,15 @@ impl Guarded {
         }
         *life = Life::Ended(end);
         end
+    }
+}
+
+/// Returns when the guard has ended. While it is frozen, it could not stop the command.
+fn keep_awake(guard: Pid) {
+    let changes = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
+    while let Ok(Some(change)) = retry_on_intr(|| rustix::process::waitid(WaitId::Pid(guard), changes))
+        && change.stopped()
+    {
+        rustix::process::kill_process(guard, Signal::CONT).ok();
     }
 }

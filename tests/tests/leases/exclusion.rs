@@ -111,3 +111,14 @@ fn holders_and_waiters_go_on_when_a_standby_takes_over() {
     first.wait().ok().never_says("could not be released");
     second.wait().ok();
 }
+
+#[test]
+fn the_command_of_a_frozen_guard_is_dead_before_the_next_grant() {
+    let server = serve(ONE);
+    let (mut first, mut second) = contend(&server);
+    server.shell(&format!("kill -STOP $(ps -o pid= --ppid {})", first.pid())).ok();
+    let lease = pool(&server, "one")["leases"][0]["id"].as_str().unwrap().to_owned();
+    server.berth(&["lease", "revoke", &lease]).ok();
+    second.wait().ok();
+    first.wait().exits(75);
+}
