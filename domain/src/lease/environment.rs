@@ -21,6 +21,8 @@ pub(super) fn of_lease(cell: &Cell, lease: &Lease) -> Variables {
         let mut own = of_resource(&cell.pools, resource);
         add_params(&mut own, ask);
         own.insert("BERTH_RESOURCE_DIR".into(), folder(cell, resource).unwrap_or_default());
+        // Empty, and not absent, so that a nested command does not take the outer lease's.
+        own.entry("BERTH_RESOURCE_NODE".into()).or_default();
         if lease.resources.len() > 1 {
             let pool = shell_name(&ask.pool).to_uppercase();
             let number = counts.entry(pool.clone()).and_modify(|number| *number += 1).or_default();
@@ -75,7 +77,7 @@ pub(super) fn of_notice(pool: &Pool) -> Variables {
 }
 
 fn of_resource(pools: &Pools, resource: &Resource) -> Variables {
-    let mut env = pools.pools[&resource.pool].spec.env.clone();
+    let mut env = pools.pools[&resource.pool].spec_of(resource).env.clone();
     let declared = resource.declared().map(|declared| &declared.env);
     for given in declared.into_iter().chain([&resource.output, &resource.prepare_output]) {
         env.extend(given.clone());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     HolderState, LeaseState, PoolKind, ResourceState,
     allocator::{Draft, is_up},
-    fit::is_within_reach,
+    fit::{is_within_reach, is_within_reach_on},
     state::{Holder, Lease, Pool, Pools, Rank, Resource, Scope},
     story::labelled,
     waits::Party,
@@ -208,6 +208,9 @@ fn find_obstacle(cell: &Cell, lease: &Lease, most_causes: usize) -> Obstacle {
             causes,
         };
     };
+    if let Some(text) = lease.terms.job.as_ref().and_then(|_| misplacement(cell, lease)) {
+        return Obstacle { text, causes: Vec::new() };
+    }
     let pool = &pools.pools[&ask.pool];
     let needs = |scope| {
         let asks = lease
@@ -226,6 +229,27 @@ fn find_obstacle(cell: &Cell, lease: &Lease, most_causes: usize) -> Obstacle {
         (None, None) => shortage(cell, pool, ask),
     };
     Obstacle { text, causes: in_the_way(cell, pool, key, most_causes) }
+}
+
+/// If all that a job's request lacks is one node that suits the job and has its resources.
+fn misplacement(cell: &Cell, lease: &Lease) -> Option<String> {
+    let takes_work = |node: &Name| cell.nodes.get(node).is_some_and(|node| node.takes_work());
+    if is_within_reach(cell, lease) || !is_within_reach_on(cell, lease, takes_work) {
+        return None;
+    }
+    let whereabouts = lease.parts().filter_map(|asks| {
+        let pool = &cell.pools.pools[&asks[0].pool];
+        let members = pool.stock.members.iter().map(|id| &*cell.pools.resources[id]);
+        let fixed =
+            members.filter(|unit| unit.declared().is_some() && asks.iter().any(|ask| unit.matches(&ask.labels)));
+        let nodes: BTreeSet<_> = fixed.filter_map(|unit| unit.node.as_ref()).chain(&pool.spec.node).collect();
+        match pool.spec.limit_per_node {
+            _ if !nodes.is_empty() => Some(format!("those of pool {} are on {}", pool.name(), listed(&nodes))),
+            limit => Some(format!("pool {} has at most {} on a node", pool.name(), limit?)),
+        }
+    });
+    let whereabouts: String = whereabouts.map(|clause| format!("; {clause}")).collect();
+    Some(format!("a job runs where its resources are, and no node that suits it has them all{whereabouts}"))
 }
 
 fn usage(pools: &Pools, pool: &Pool, key: Option<&Name>) -> String {

@@ -118,9 +118,18 @@ impl Pools {
 /// Whether the request waits only for holders and hooks. One that needs a node to come or an operator to act has
 /// no slots kept for it, since they could stand empty for ever.
 pub(super) fn is_within_reach(cell: &Cell, lease: &Lease) -> bool {
+    let Some(job) = &lease.terms.job else { return is_within_reach_on(cell, lease, |_| true) };
+    // An allocation runs on one node, so several resources must all be there.
+    let is_host = |node: &Name| may_host(cell, job, node);
+    let has_all = |node: &Name| is_host(node) && is_within_reach_on(cell, lease, |other| other == node);
+    is_within_reach_on(cell, lease, is_host)
+        && (lease.wanted().nth(1).is_none() || cell.nodes.iter().any(|node| has_all(&node.name)))
+}
+
+/// The same, with only some nodes in question.
+pub(super) fn is_within_reach_on(cell: &Cell, lease: &Lease, is_allowed: impl Fn(&Name) -> bool) -> bool {
     let pools = &cell.pools;
-    let is_open =
-        |node: &Name| is_up(cell, node) && lease.terms.job.as_ref().is_none_or(|job| may_host(cell, job, node));
+    let is_open = |node: &Name| is_allowed(node) && is_up(cell, node);
     let is_out = |unit: &Resource| unit.disabled || unit.state == ResourceState::Quarantined;
     lease.parts().all(|asks| {
         let pool = &pools.pools[&asks[0].pool];

@@ -61,25 +61,25 @@ pub(crate) fn hook_nodes(cell: &Cell, event: &PoolEvent, nodes: &mut Vec<Name>) 
 
 impl Pools {
     fn order(&self, id: HookId, owner: &HookOwner) -> HookOrder {
-        let (pool, resource, hook, env) = match owner {
+        let (spec, resource, hook, env) = match owner {
             HookOwner::Resource(resource) => {
                 let resource = &*self.resources[resource];
                 let (hook, _) = resource.hook.expect("the index lists hooks that run");
                 (
-                    &self.pools[&resource.pool],
+                    self.pools[&resource.pool].spec_of(resource),
                     Some(resource.id.clone()),
                     hook,
                     environment::of_hook(self, resource, hook),
                 )
             }
             HookOwner::Notice { pool } => {
-                (&self.pools[pool], None, Hook::Notify, environment::of_notice(&self.pools[pool]))
+                (&self.pools[pool].spec, None, Hook::Notify, environment::of_notice(&self.pools[pool]))
             }
         };
         // What is left of an inventory was not made by the hooks that its pool has now.
         let is_fixed = resource.as_ref().is_some_and(|id| self.resources[id].declared().is_some());
-        let script = script(&pool.spec, hook).filter(|_| !(is_fixed && hook == Hook::Destroy)).cloned();
-        let timeout = pool.spec.hook_timeout;
+        let script = script(spec, hook).filter(|_| !(is_fixed && hook == Hook::Destroy)).cloned();
+        let timeout = spec.hook_timeout;
         let (fresh_folder, remove_folder) = (hook == Hook::Create, matches!(hook, Hook::Destroy | Hook::Notify));
         HookOrder { id, resource, script, env, timeout, fresh_folder, remove_folder }
     }

@@ -88,6 +88,13 @@ pub(crate) enum JobLease {
     },
 }
 
+impl Terms {
+    /// As [`acquire_for_job`] put it in the holder's name.
+    pub(super) fn job_name(&self) -> Option<Name> {
+        self.job.as_ref().and(self.holder.rsplit_once('/')).map(|(job, _)| job.into())
+    }
+}
+
 pub(super) fn may_host(cell: &Cell, holder: &JobHolder, node: &str) -> bool {
     cell.may_host(holder.incarnation, &holder.group, node)
 }

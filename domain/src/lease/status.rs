@@ -62,13 +62,15 @@ pub struct WaitTime {
     pub waited_ms: u64,
 }
 
-/// It stays with its pool until it is dismissed by the name of the pool, holder, lease or resource.
+/// It stays with its pool until it is dismissed by the name of the pool, holder, job, lease or resource.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub kind: FailureKind,
     pub time: Timestamp,
     pub message: String,
     pub holder: Option<Name>,
+    /// If the holder is one of its allocations.
+    pub job: Option<Name>,
     pub lease: Option<LeaseId>,
     pub resource: Option<Name>,
 }

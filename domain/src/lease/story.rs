@@ -86,7 +86,7 @@ impl Lease {
     pub(super) fn tell_end(&self) -> String {
         let Some(ending) = &self.ending else { return String::new() };
         let verb = if self.is_live() { "was revoked" } else { verb(ending) };
-        format!("{} {verb}{} at {}{}", self.title(), by(ending), ending.at, because(ending))
+        format!("{} {verb}{} at {}{}", self.title(), by(ending), self.revoked_at.unwrap_or(ending.at), because(ending))
     }
 
     pub(super) fn title(&self) -> String {

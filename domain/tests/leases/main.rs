@@ -337,3 +337,45 @@ fn a_key_that_would_need_a_node_to_fill_it_in_is_refused() {
     spec.groups[0].leases[0].key = "${NOMAD_META_repo}".into();
     assert!(spec.check().is_err_and(|fault| fault.to_string().contains("cannot be filled in")));
 }
+
+#[test]
+fn a_job_whose_resources_are_on_different_nodes_says_so_and_has_none_kept() {
+    let mut rig = with_pools([boards(&["n1"]), PoolSpec { name: "q".into(), ..boards(&["n2"]) }]);
+    rig.add_node(FakeNode::new("n2"));
+    rig.run(leasing("q", leasing("p", service("both"))));
+    rig.run(only_on("n2", leasing("p", service("astray"))));
+
+    for _ in 0..5 {
+        let lease = acquire(&mut rig, "script", "p", false);
+        assert_eq!(rig.cell.pools().lease_state(lease), Some(LeaseState::Held));
+        request(&mut rig, LeaseRequest::Release(Release { lease, failed: false }));
+    }
+    for (job, place) in [("both", "those of pool q are on n2"), ("astray", "those of pool p are on n1")] {
+        assert!(rig.why(job).contains(place), "{}", rig.why(job));
+    }
+}
+
+#[test]
+fn the_failed_leases_of_a_job_show_once_and_are_dismissed_by_its_name() {
+    let mut rig = with_pools([PoolSpec { prepare: Some("false".into()), ..semaphore("p") }]);
+    rig.hook_rule = Box::new(|hook| Some(hook_ended(hook, i32::from(hook.script.is_some()), "no")));
+    rig.run(rescheduled(leasing("p", service("web"))));
+    rig.advance(Span::minutes(10));
+    assert!(rig.job("web").allocations().count() > 2);
+    rig.purge("web");
+    let failures = |rig: &Rig| rig.cell.pools().pool_status("p").unwrap().failures.len();
+    assert_eq!(failures(&rig), 1);
+    rig.send(Command::Dismiss("web".into())).unwrap();
+    assert_eq!(failures(&rig), 0);
+}
+
+#[test]
+fn a_revocation_keeps_its_time() {
+    let mut rig = with_pools([semaphore("p")]);
+    let lease = acquire(&mut rig, "script", "p", false);
+    request(&mut rig, LeaseRequest::Revoke(Revoke { lease, reason: None }));
+    let revoked = rig.now;
+    rig.advance(Span::seconds(5));
+    request(&mut rig, LeaseRequest::Release(Release { lease, failed: true }));
+    assert!(rig.why(&lease.to_string()).contains(&format!("at {revoked}")), "{}", rig.why(&lease.to_string()));
+}

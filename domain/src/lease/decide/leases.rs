@@ -20,8 +20,8 @@ impl Pools {
     pub(in crate::lease) fn check_request(&self, lease: &Lease, actor: &Actor) -> Result<(), Refusal> {
         if let Some(holder) = self.holders.get(&lease.terms.holder) {
             check_speaks_for(actor, holder)?;
-            let is_running_again = holder.state == HolderState::HeldBack && !lease.terms.nested;
-            if !is_running_again {
+            let is_running_again = holder.state == HolderState::HeldBack || holder.has_finished();
+            if !is_running_again || lease.terms.nested {
                 check_not_evicted(holder)?;
             }
             if holder.leases.len() >= MOST_LEASES {
@@ -153,7 +153,8 @@ fn check_speaks_for(actor: &Actor, holder: &Holder) -> Result<(), Refusal> {
 }
 
 fn check_not_evicted(holder: &Holder) -> Result<(), Refusal> {
-    match holder.evicted.as_ref().filter(|_| !holder.has_finished()) {
+    // A nested lease may outlast the outer one, and be evicted after that.
+    match holder.evicted.as_ref().filter(|_| !holder.has_finished() || holder.revoking > 0) {
         Some(chain) => Err(Refusal::conflict(
             "deadlock",
             format!("holder {} was evicted to break a deadlock: {chain}", holder.name),

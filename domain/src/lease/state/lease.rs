@@ -30,6 +30,9 @@ pub(crate) struct Lease {
     pub(crate) granted: Option<Grant>,
     /// Set from when it is revoked.
     pub(crate) ending: Option<Ending>,
+    /// Its ending's time moves on to when its slots were free.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) revoked_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) overtaken: u32,
     /// A holder was evicted for its sake, so it goes before all others.

@@ -18,6 +18,9 @@ const MOST_NOTICES: usize = 32;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pool {
     pub(crate) spec: PoolSpec,
+    /// Its last settings as a pool that makes resources, once it is of another kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) former: Option<Box<PoolSpec>>,
     pub(crate) removing: bool,
     /// What `min_idle` makes its resources for.
     pub(crate) last_key: Name,
@@ -52,6 +55,21 @@ impl Pool {
             PoolKind::OnDemand
         } else {
             PoolKind::Semaphore
+        }
+    }
+
+    /// The settings whose hooks see to the resource.
+    pub(crate) fn spec_of(&self, resource: &Resource) -> &PoolSpec {
+        self.former.as_deref().filter(|_| resource.origin == Origin::Made).unwrap_or(&self.spec)
+    }
+
+    pub(super) fn set_spec(&mut self, spec: PoolSpec) {
+        let was_on_demand = self.kind() == PoolKind::OnDemand;
+        let earlier = std::mem::replace(&mut self.spec, spec);
+        if self.kind() == PoolKind::OnDemand {
+            self.former = None;
+        } else if was_on_demand {
+            self.former = Some(earlier.into());
         }
     }
 
@@ -92,6 +110,7 @@ impl Pool {
         let is_same = |other: &Failure| {
             other.kind == failure.kind
                 && (failure.kind == FailureKind::Stall
+                    || failure.job.is_some() && other.job == failure.job
                     || (&other.holder, &other.resource) == (&failure.holder, &failure.resource))
         };
         self.failures.retain(|other| !is_same(other));

@@ -219,8 +219,11 @@ fn settle_lease(step: &mut Step, id: LeaseId) {
     if let Some(pool) = overdue.and_then(|lease| lease.pools().next().cloned()) {
         allocate(step, &pool);
     }
+    // One that gets in line here comes up again, and has its chance then.
+    let was_held_back = step.cell.pools.leases.get(&id).is_some_and(|lease| lease.held_back);
     work_off(step, &LeaseTopic::Lease(id), |cell, _, now| {
-        cell.pools.leases.get(&id).map_or(Owed::Nothing, |lease| upkeep::of_lease(cell, lease, now))
+        let lease = cell.pools.leases.get(&id).filter(|lease| lease.held_back == was_held_back);
+        lease.map_or(Owed::Nothing, |lease| upkeep::of_lease(cell, lease, now))
     });
 }
 

@@ -8,7 +8,7 @@ use crate::{
         LeaseState::{Held, Preparing, Queued, Revoking},
         PoolEvent,
     },
-    spec::{OnDeadlock, PoolSpec},
+    spec::{OnDeadlock, Patience, PoolSpec},
 };
 
 fn retrying(holder: &str) -> Acquire {
@@ -149,4 +149,33 @@ fn a_victim_that_never_comes_back_fails_those_who_wait_for_it() {
     world.expire(Living::Holder("later".into()));
 
     assert_eq!(world.wait("third", "later").unwrap()["failed"], true);
+}
+
+#[test]
+fn a_victim_that_would_not_queue_still_runs_again() {
+    let impatient = || Acquire { wait: Some(Patience::Never), ..retrying("later") };
+    let mut world = World::with([semaphore(1)]);
+    let later = world.acquire(impatient());
+    let earlier = world.acquire(by("earlier", one()));
+    world.wait("later", "earlier").unwrap();
+    world.release(later);
+    let again = world.acquire(impatient());
+
+    world.release(earlier);
+
+    assert_eq!(world.state(again), Held);
+}
+
+#[test]
+fn a_victim_whose_outer_lease_has_ended_is_told_too() {
+    let mut world = World::with([semaphore(1), named("q", semaphore(1))]);
+    let outer = world.acquire(by("script", all_of([ask("q")])));
+    let inner = world.acquire(Acquire { nested: true, ..by("script", one()) });
+    world.release(outer);
+    world.acquire(by("other", one()));
+
+    world.wait("script", "other").unwrap();
+
+    assert_eq!(world.state(inner), Revoking);
+    assert_eq!(world.wait("script", "other").unwrap_err().code, "deadlock");
 }

@@ -166,3 +166,14 @@ fn a_result_that_is_repeated_late_or_from_another_node_changes_nothing() {
 
     assert_eq!((world.order("clean"), world.records.len()), (clean, records));
 }
+
+#[test]
+fn a_pool_that_becomes_an_inventory_destroys_what_it_made_with_its_earlier_hook() {
+    let mut world = World::with([on_demand(1)]);
+    world.use_once(one());
+
+    world.apply(inventory(&[("box", &[])]));
+
+    assert_eq!(world.order("destroy").script, on_demand(1).destroy);
+    assert!(on_demand(1).destroy.is_some());
+}

@@ -119,7 +119,9 @@ impl Pools {
     }
 
     pub(super) fn revoke(&mut self, id: LeaseId, ending: Ending) {
-        self.change_lease(id, |lease| (lease.state, lease.ending) = (LeaseState::Revoking, Some(ending)));
+        self.change_lease(id, |lease| {
+            (lease.state, lease.revoked_at, lease.ending) = (LeaseState::Revoking, Some(ending.at), Some(ending));
+        });
     }
 
     pub(super) fn end(&mut self, subject: &LeaseRef, ending: Ending) {
@@ -148,8 +150,13 @@ impl Pools {
     }
 
     fn failure_of(&self, id: LeaseId, kind: FailureKind, message: String, at: Timestamp) -> Failure {
-        let holder = Some(self.leases[&id].terms.holder.clone());
-        Failure { holder, lease: Some(id), ..Failure::new(kind, message, at) }
+        let terms = &self.leases[&id].terms;
+        Failure {
+            holder: Some(terms.holder.clone()),
+            job: terms.job_name(),
+            lease: Some(id),
+            ..Failure::new(kind, message, at)
+        }
     }
 
     fn let_go(&mut self, lease: LeaseId, at: Timestamp) {
@@ -170,7 +177,7 @@ impl Pools {
             }
             return;
         }
-        let has_clean = self.pools[&resource.pool].spec.clean.is_some();
+        let has_clean = self.pools[&resource.pool].spec_of(resource).clean.is_some();
         self.change_resource(id, |resource| {
             resource.lease = None;
             if resource.state != ResourceState::Assigned {

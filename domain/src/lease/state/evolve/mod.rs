@@ -83,11 +83,12 @@ impl Pools {
 
 impl Failure {
     fn new(kind: FailureKind, message: String, time: Timestamp) -> Self {
-        Self { kind, time, message, holder: None, lease: None, resource: None }
+        Self { kind, time, message, holder: None, job: None, lease: None, resource: None }
     }
 
     pub(in crate::lease) fn is_of(&self, name: &str) -> bool {
         self.holder.as_deref() == Some(name)
+            || self.job.as_deref() == Some(name)
             || self.resource.as_deref() == Some(name)
             || self.lease.is_some() && self.lease == name.parse().ok()
     }

@@ -21,7 +21,8 @@ impl Pools {
         let (name, declarations) = (spec.name.clone(), declarations(&spec));
         let pool = self.pools.entry(name.clone()).or_default();
         pool.broken.retain(|hook, _| script(&pool.spec, *hook) == script(&spec, *hook));
-        (pool.spec, pool.removing, pool.failed_creates, pool.refill_at) = (spec, false, 0, at);
+        pool.set_spec(spec);
+        (pool.removing, pool.failed_creates, pool.refill_at) = (false, 0, at);
         for key in pool.line.keys() {
             pool.review_key(&key);
         }
