@@ -1,6 +1,8 @@
 //! The log as one SQLite table.
 
 use std::{
+    io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread,
@@ -34,6 +36,8 @@ pub struct SqliteLog(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     writable: bool,
+    /// The database and its write-ahead log as they were opened, each with its inode.
+    files: Vec<(PathBuf, u64)>,
     connection: Mutex<Connection>,
     state: Mutex<State>,
     changed: Condvar,
@@ -67,8 +71,10 @@ impl SqliteLog {
     fn over(path: &Path, connection: rusqlite::Result<Connection>, writable: bool) -> Result<Self, LogError> {
         let connection = connection.map_err(|error| failure(path, &error))?;
         let head = stored_head(&connection).map_err(|error| failure(path, &error))?;
+        let files = [path.to_owned(), write_ahead_log(path)];
         Ok(Self(Arc::new(Shared {
             path: path.to_owned(),
+            files: files.into_iter().filter_map(|file| file.metadata().ok().map(|it| (file, it.ino()))).collect(),
             writable,
             connection: Mutex::new(connection),
             state: Mutex::new(State { head, ..State::default() }),
@@ -159,6 +165,18 @@ impl Import for SqliteLog {
 }
 
 impl Shared {
+    /// SQLite goes on writing to a file that was deleted, and all of that is lost with the process.
+    fn check_in_place(&self) -> Result<(), LogError> {
+        let is_gone = |(file, inode): &&(PathBuf, u64)| match file.metadata() {
+            Ok(found) => found.ino() != *inode,
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        match self.files.iter().find(is_gone) {
+            Some((file, _)) => Err(LogError::Damaged(format!("{} was moved or deleted while in use", file.display()))),
+            None => Ok(()),
+        }
+    }
+
     fn publish(&self, head: Position) {
         lock(&self.state).head = head;
         self.changed.notify_all();
@@ -193,6 +211,7 @@ impl LogWriter for Writer {
             }
             return Err(log.failure(&error));
         }
+        log.check_in_place()?;
         log.publish(last.position);
         Ok(())
     }
@@ -290,6 +309,12 @@ fn insert(statement: &mut Statement<'_>, record: &SealedRecord) -> rusqlite::Res
 fn stored_head(connection: &Connection) -> rusqlite::Result<Position> {
     let mut statement = connection.prepare_cached("SELECT coalesce(max(position), 0) FROM records")?;
     statement.query_row([], |row| row.get(0)).map(i64::cast_unsigned)
+}
+
+fn write_ahead_log(path: &Path) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
 }
 
 fn check_exists(path: &Path) -> Result<(), LogError> {

@@ -74,3 +74,14 @@ fn damaged_views_are_replaced_by_empty_ones() {
         store.write(Table::Live, None, &at(1), &[put("a", "1")]).unwrap();
     }
 }
+
+#[test]
+fn nothing_is_acknowledged_into_a_file_that_was_deleted() {
+    for name in ["file.db", "file.db-wal"] {
+        let (file, records) = (File::default(), chain(2, ""));
+        let mut writer = file.open().claim("here").unwrap().writer;
+        writer.append(&records[..1]).unwrap();
+        fs::remove_file(file.0.path().join(name)).unwrap();
+        assert!(damage(writer.append(&records[1..])).ends_with(&format!("{name} was moved or deleted while in use")));
+    }
+}
