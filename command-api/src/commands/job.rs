@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{extract::State, http::HeaderMap, response::Response};
 use berth_domain::{
-    Command, Name, OperationId, Refusal, Role,
+    Command, IncarnationId, Name, OperationId, Refusal, Role,
     job::{self, JobRequest},
     operation::{OperationRequest, Verb},
     spec::{JobMode, JobSpec, Variables},
@@ -90,6 +90,9 @@ bodies! {
     struct OneJob {
         #[schema(value_type = String)]
         job: Name,
+        /// Refuses if another incarnation has the name by now.
+        #[schema(value_type = Option<String>)]
+        incarnation: Option<IncarnationId>,
     }
 
     struct ScaleJob {
@@ -160,7 +163,7 @@ impl RunJob {
 
 impl OneJob {
     fn with(self, request: fn(job::NamedJob) -> JobRequest) -> Result<Prepared, Problem> {
-        ask(request(job::NamedJob { job: self.job }))
+        ask(request(job::NamedJob { job: self.job, incarnation: self.incarnation }))
     }
 }
 

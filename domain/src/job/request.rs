@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Name,
+    IncarnationId, Name,
     spec::{JobSpec, Variables},
 };
 
@@ -31,6 +31,14 @@ pub enum JobRequest {
 #[derive(Clone, Debug, PartialEq)]
 pub struct NamedJob {
     pub job: Name,
+    /// If another has the name by now, the request is refused.
+    pub incarnation: Option<IncarnationId>,
+}
+
+impl From<&str> for NamedJob {
+    fn from(job: &str) -> Self {
+        Self { job: job.into(), incarnation: None }
+    }
 }
 
 /// Starts loaded jobs in one step, so that what several of them require runs once.

@@ -33,8 +33,8 @@ pub(crate) fn request(step: &mut Step, request: JobRequest) -> Result<Value, Ref
             let parent = find(step, &job)?.incarnation;
             return scheduler::dispatch(step, parent, meta, payload);
         }
-        JobRequest::Launch(NamedJob { job }) => {
-            let parent = find(step, &job)?.incarnation;
+        JobRequest::Launch(named) => {
+            let parent = find_life(step, &named)?.incarnation;
             return scheduler::launch_by_hand(step, parent);
         }
         JobRequest::CollectGarbage => {
@@ -47,7 +47,7 @@ pub(crate) fn request(step: &mut Step, request: JobRequest) -> Result<Value, Ref
             (named, JobCommand::FailDeployment { reason: format!("{} failed it by hand", step.actor.name) })
         }
     };
-    let job = find(step, &named.job)?;
+    let job = find_life(step, &named)?;
     let (incarnation, answer) = (job.incarnation, json!({ "job": job.name, "incarnation": job.incarnation }));
     match command {
         JobCommand::Purge => purge(step, incarnation),
@@ -60,6 +60,17 @@ fn find<'a>(step: &'a Step, name: &Name) -> Result<&'a Job, Refusal> {
     // Only a unit also goes by `NAME.service`.
     let job = step.cell.jobs.named(name).filter(|job| job.name == *name || job.is_singleton());
     job.ok_or_else(|| Refusal::not_found(format!("no job is named {name}")))
+}
+
+fn find_life<'a>(step: &'a Step, named: &NamedJob) -> Result<&'a Job, Refusal> {
+    let job = find(step, &named.job)?;
+    match named.incarnation.filter(|meant| *meant != job.incarnation) {
+        Some(meant) => Err(Refusal::conflict(
+            "incarnation_changed",
+            format!("{} is now incarnation {}, not {meant}", job.name, job.incarnation),
+        )),
+        None => Ok(job),
+    }
 }
 
 fn run_job(step: &mut Step, spec: Arc<JobSpec>, start: bool, check_version: Option<u32>) -> Result<Value, Refusal> {

@@ -156,7 +156,7 @@ fn deployments(rig: &mut Rig) {
     web.groups[0].tasks[0].memory = 400;
     rig.run(web);
     rig.advance(Span::minutes(1));
-    send(rig, Command::Job(JobRequest::Promote(NamedJob { job: "web".into() })));
+    send(rig, Command::Job(JobRequest::Promote(NamedJob::from("web"))));
     let mut retried = service("retried");
     retried.groups[0].reschedule = Some(ReschedulePolicy::default());
     rig.run(retried.clone());

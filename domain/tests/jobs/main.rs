@@ -80,5 +80,5 @@ fn deployment(rig: &Rig, job: &str) -> &'static str {
 }
 
 fn ask(rig: &mut Rig, request: fn(NamedJob) -> JobRequest, job: &str) -> Result<Value, Refusal> {
-    rig.send(Command::Job(request(NamedJob { job: job.into() })))
+    rig.send(Command::Job(request(NamedJob::from(job))))
 }

@@ -232,7 +232,7 @@ impl Rig {
 
     #[track_caller]
     pub fn purge(&mut self, job: &str) {
-        self.send(Command::Job(JobRequest::Purge(NamedJob { job: job.into() }))).expect("the job is there");
+        self.send(Command::Job(JobRequest::Purge(NamedJob::from(job)))).expect("the job is there");
     }
 
     pub fn enqueue(&mut self, verb: Verb, job: &str, mode: JobMode) -> Result<Value, Refusal> {

@@ -55,7 +55,7 @@ pub fn run(name: &str, spec: &JobSpec) -> Command {
 }
 
 pub fn purge(name: &str) -> Command {
-    Command::Job(JobRequest::Purge(NamedJob { job: name.into() }))
+    Command::Job(JobRequest::Purge(NamedJob::from(name)))
 }
 
 pub fn caller(node: Name) -> Caller {

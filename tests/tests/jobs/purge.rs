@@ -126,3 +126,16 @@ fn history_keeps_the_lives_of_a_purged_name() {
         first["incarnation"]
     );
 }
+
+#[test]
+fn a_purge_that_names_an_incarnation_spares_its_successor() {
+    let server = Server::start();
+    let purge = |life: &serde_json::Value| {
+        server.api.command("PurgeJob", serde_json::json!({"job": "web", "incarnation": life["incarnation"]}))
+    };
+    let first = server.run_job(&service("web", "exec sleep 600"));
+    purge(&first).result();
+    let second = server.run_job(&service("web", "exec sleep 600"));
+    purge(&first).refused("incarnation_changed");
+    assert_eq!(server.job("web")["incarnation"], second["incarnation"]);
+}

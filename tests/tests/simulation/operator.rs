@@ -88,7 +88,7 @@ impl Operator {
                 _ => Vec::new(),
             };
         };
-        let (spec, named) = (workload::spec(job, &mut network.random), NamedJob { job: job.into() });
+        let (spec, named) = (workload::spec(job, &mut network.random), NamedJob::from(job));
         vec![match (job, network.random.usize(..10)) {
             (PLAIN, 0..7) | (_, 0) => return vec![Command::Job(JobRequest::Purge(named)), register(spec, true)],
             (WEB, 1) => register(workload::broken(spec), true),

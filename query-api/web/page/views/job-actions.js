@@ -49,7 +49,7 @@ function hindrances({ name, state, operations, restartDue, spec }, dependencies)
 }
 
 /** @type {(job: Job, dependencies: Dependency[]) => Promise<void>} */
-async function purge({ name, groups, versions, operations }, dependencies) {
+async function purge({ name, incarnation, groups, versions, operations }, dependencies) {
   const tied = dependencies.filter(({ on, kind, jobState }) => on === name && STOPPED_ALONG.includes(kind) && isUp(jobState));
   const others = [...new Set(tied.map(({ job }) => job))];
   const live = groups.reduce((sum, { running, pending }) => sum + running + pending, 0);
@@ -63,5 +63,5 @@ async function purge({ name, groups, versions, operations }, dependencies) {
     h("ul", {}, losses.map((loss) => loss && h("li", {}, loss))),
     h("p", { class: "muted" }, "Its history stays in the log, and you can run its file again at once."),
   );
-  if (agreed) await act("PurgeJob", { job: name }, `Purged ${name}.`);
+  if (agreed) await act("PurgeJob", { job: name, incarnation }, `Purged ${name}.`);
 }
