@@ -88,6 +88,9 @@ fn serve(hub: &Arc<Hub>) -> Result<(), LogError> {
     let mut replica = Replica::load(hub.options.log.clone(), hub.options.snapshots.clone())?;
     hub.gate.load(replica.cell());
     hub.publish(replica.cell(), &News::default());
+    if let Some(refusal) = replica.cell().access().variables().find_map(|it| hub.seal.open_items(it).err()) {
+        tracing::warn!("{refusal}");
+    }
     if !stand_by(hub, &mut replica)? {
         return Ok(());
     }

@@ -7,8 +7,8 @@ mod views;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use berth_domain::{
-    Span,
-    log::{EventLog, LogError, SnapshotStore},
+    Cell, CellId, Span,
+    log::{Cursor, EventLog, LogError, SnapshotStore},
 };
 use berth_infra::{IfMissing, KafkaLog, SnapshotFolder, SqliteLog};
 use berth_projections::store::{Table, ViewStore};
@@ -21,6 +21,7 @@ use crate::{
 };
 
 const OTHER_FOLDER: &str = "stop it, or choose another folder with --data";
+const FIRST_RECORD_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A server's flags for its storage.
 #[derive(clap::Args, Clone, Default)]
@@ -85,6 +86,14 @@ impl BackendArgs {
         };
         if let Some(checkpoint) = checkpoint {
             log.read_after(&checkpoint.cursor).map_err(|error| match error {
+                LogError::Damaged(_) if cell_of(&*log).is_some_and(|cell| cell != checkpoint.cell) => Error::failed(
+                    "wrong_cell",
+                    format!(
+                        "the views are those of another cell, {}; give this one views of its own. \
+                         If that cell is gone for good, `berth replay` with the same storage flags replaces them",
+                        checkpoint.cell
+                    ),
+                ),
                 LogError::Damaged(cause) => Error::failed(
                     "log_damaged",
                     format!(
@@ -101,6 +110,14 @@ impl BackendArgs {
         let snapshots = Arc::new(SnapshotFolder::new(&folder.snapshots()));
         Ok(Backend { data: folder.into_path(), log, views, snapshots, lock })
     }
+}
+
+/// The id in its first record.
+fn cell_of(log: &dyn EventLog) -> Option<CellId> {
+    let first = log.read_after(&Cursor::default()).ok()?.read(1, FIRST_RECORD_PATIENCE).ok()?.pop()?;
+    let mut cell = Cell::default();
+    cell.apply(&first.open().ok()?);
+    cell.id()
 }
 
 fn parse_standby_timeout(text: &str) -> Result<Duration, String> {

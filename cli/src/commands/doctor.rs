@@ -15,6 +15,7 @@ use crate::{
     error::{Error, Result},
     local,
     output::{self, Tone},
+    server::identity,
 };
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(15);
@@ -22,7 +23,8 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(15);
 /// Check the server, Kafka, Postgres, cgroups and the container engine, and say how to mend each
 ///
 /// Give it the server's storage flags to check its storage too. Cgroups and the engine are this machine's, as its
-/// node or else this user sees them. It changes nothing, and exits with 1 if a check fails.
+/// node or else this user sees them. `berth audit verify` checks the
+/// log's records. It changes nothing, and exits with 1 if a check fails.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   berth doctor
@@ -113,7 +115,13 @@ fn print(Check { name, verdict: Verdict { status, finding, remedy } }: &Check) {
 fn server(client: &Client) -> Verdict {
     let answer = client.find::<Position>("{ found: position }", json!({}));
     let ready = |position| client.read("/readyz", &[]).map(|_| position);
+    // A standby passes this on to the leader, which has no such allocation.
+    let is_cut_off = || client.read("/v1/output/none/none", &[]).err().filter(|error| error.code == "unavailable");
     match answer.and_then(ready) {
+        Ok(_) if let Some(error) = is_cut_off() => Verdict::failed(
+            error,
+            "give the leader a --url at which this standby reaches it, and trusts its certificate",
+        ),
         Ok(position) => Verdict::ok(format!("{} is ready, at position {position}", client.address())),
         Err(error) => Verdict::failed(
             &error,
@@ -135,6 +143,9 @@ fn data_folder(log: &LogArgs) -> Verdict {
         Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize) >> 20,
         Err(error) => return Verdict::failed(format!("{}: {error}", path.display()), "give the server's folder"),
     };
+    if let Err(error) = identity::examine(path) {
+        return Verdict::failed(error, "run this as the server's user, or put the file back from a backup");
+    }
     let records = log.kafka.is_none().then(|| Ok::<_, Error>(log.inspect()?.head()?)).transpose();
     let finding = match records {
         Ok(Some(records)) => format!("its log holds {records} records, and {free} MB are free"),

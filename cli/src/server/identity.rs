@@ -43,6 +43,12 @@ impl Identity {
     }
 }
 
+/// Fails for a file that a server would refuse.
+pub(crate) fn examine(data: &Path) -> Result {
+    let files = [SEAL_KEY_FILE, TOKEN_FILE, ID_FILE].map(|name| data.join(name));
+    files.iter().filter(|file| file.exists()).try_for_each(|file| read_secret(file).map(drop))
+}
+
 /// For the clients on this machine. A server whose disk is full still starts.
 pub(super) fn publish_address(data: &Path, url: &str) {
     let (file, draft) = (data.join(ADDRESS_FILE), data.join(ADDRESS_FILE).with_extension("new"));

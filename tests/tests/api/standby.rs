@@ -1,7 +1,9 @@
 //! Two servers on one Kafka.
 
 use std::{
-    env, thread,
+    env,
+    net::TcpListener,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -81,6 +83,18 @@ fn an_agent_leaves_a_frozen_leader_which_stands_by_when_it_thaws() {
     first.process.await_line("standing by");
     first.berth(&["var", "get", "db"]).ok().says("sealed-by-the-first");
     assert!(leads(&second.api));
+}
+
+#[test]
+fn the_doctor_finds_a_standby_that_cannot_reach_its_leader() {
+    let hanging_up = TcpListener::bind("127.0.0.1:0").unwrap();
+    let nowhere = format!("http://{}", hanging_up.local_addr().unwrap());
+    thread::spawn(move || hanging_up.incoming().for_each(drop));
+    let (sandbox, flags) = (Sandbox::new(), kafka_flags());
+    let flags = [&flags.each_ref().map(String::as_str)[..], &STEADY, &["--no-agent"]].concat();
+    let _leader = Server::start_in(&sandbox, "first", &[&flags[..], &["--url", &nowhere]].concat());
+    let standby = Server::start_in(&sandbox, "second", &flags);
+    standby.berth(&["doctor"]).exits(1).says(&nowhere).says("--url");
 }
 
 /// Asks a standby whose leader has just failed. It holds a command only for so long, so a slow takeover excuses a 503.

@@ -32,6 +32,7 @@ fn another_seal_key_opens_nothing_and_loses_nothing() {
     server.write("data/seal.key", "another-key-altogether");
     server.restart();
     server.berth(&["var", "get", "db"]).exits(1).says("--seal-key-file");
+    server.process.await_line("variable db was sealed with another key");
     server.write("data/seal.key", key);
     server.restart();
     server.berth(&["var", "get", "db"]).ok().says("tr0ub4dor");

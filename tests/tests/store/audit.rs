@@ -189,6 +189,9 @@ fn the_doctor_says_what_is_wrong_and_how_to_mend_it() {
     assert!(check("container engine")["remedy"].as_str().unwrap().contains("DOCKER_HOST"));
     assert!(check("cgroups")["finding"].as_str().unwrap().starts_with("the node "));
 
+    server.write("data/seal.key", "");
+    assert!(examine(&server, &["--data", "data"], 1)("data folder")["finding"].to_string().contains("seal.key"));
+
     let hanging_up = TcpListener::bind("127.0.0.1:0").unwrap();
     let nowhere = hanging_up.local_addr().unwrap().to_string();
     thread::spawn(move || hanging_up.incoming().for_each(drop));

@@ -32,6 +32,8 @@ fn views_in_postgres_refuse_another_log() {
     load_jobs(&server, 1);
     let jobs = all_jobs(&server);
     refused(&server, "other", &flags).says("--cell");
+    Server::start_in(&server, "used", &["--no-agent", "--cell", &shared.cell]).terminate();
+    refused(&server, "used", &flags).says("those of another cell");
     assert_eq!(all_jobs(&server), jobs);
 }
 
