@@ -138,6 +138,7 @@ async fn converse(request: RequestBuilder, exec: ExecRequest, write: &mut dyn Fn
             match decode(unread.drain(..=end).as_slice())? {
                 ExecOutput::Stdout(bytes) => write(Stream::Stdout, bytes),
                 ExecOutput::Stderr(bytes) => write(Stream::Stderr, bytes),
+                ExecOutput::Error(cause) => caution!("{cause}"),
                 ExecOutput::Exit(status) => return Ok(status),
             }
         }

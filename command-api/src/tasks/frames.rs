@@ -10,6 +10,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use serde::Serialize;
+use tokio::sync::oneshot;
 
 const LINE_BYTES: usize = 1 << 20;
 
@@ -40,10 +41,15 @@ pub(super) fn lines(chunks: Chunks) -> Chunks {
     .boxed()
 }
 
-/// The input ends at the first line that is no frame.
-pub(super) fn decode(lines: Chunks) -> BoxStream<'static, ExecInput> {
+/// The input ends at the first line that is no frame, and `fault` then says why.
+pub(super) fn decode(lines: Chunks, fault: oneshot::Sender<String>) -> BoxStream<'static, ExecInput> {
     let lines = lines.try_filter(|line| ready(!line.trim_ascii().is_empty()));
-    lines.scan((), |(), line| ready(line.ok().and_then(|line| serde_json::from_slice(&line).ok()))).boxed()
+    let frames = lines.and_then(|line| ready(serde_json::from_slice(&line).map_err(io::Error::other)));
+    let until_fault = frames.enumerate().scan(Some(fault), |fault, (index, frame)| {
+        let tell = |cause| fault.take().map(|fault| fault.send(format!("input ended at frame {}: {cause}", index + 1)));
+        ready(frame.map_err(tell).ok())
+    });
+    until_fault.boxed()
 }
 
 pub(super) fn encode(frame: &impl Serialize) -> Bytes {

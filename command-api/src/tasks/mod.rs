@@ -17,9 +17,13 @@ use berth_domain::{
     protocol::{Caller, ExecInput, ExecOutput, ExecRequest, LinkError, OutputQuery, OutputStream},
 };
 use bytes::Bytes;
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 pub(crate) use relay::{Call, Relay, answer, connect};
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use self::frames::Chunks;
 use crate::{
@@ -93,7 +97,7 @@ pub(crate) async fn output(
     let (since, json) = (since.as_deref().map(parse_time).transpose()?, format == Format::Json);
     let action = Action::Output(OutputQuery { stream, follow, since, tail, json });
     let wish = Wish { allocation: parse_allocation(&allocation)?, task, action };
-    let chunks = hub.reach(wish, futures_util::stream::empty().boxed()).await?;
+    let chunks = hub.reach(wish, stream::empty().boxed()).await?;
     let kind = if json { JSON_LINES } else { "text/plain; charset=utf-8" };
     Ok(streamed(kind, while_admitted(hub, &headers, chunks)))
 }
@@ -150,8 +154,11 @@ impl Wish {
         Ok(match self.action {
             Action::Output(query) => tasks.output(self.allocation, &self.task, query).await?.map(Ok).boxed(),
             Action::Exec(request) => {
-                let output = tasks.exec(self.allocation, &self.task, request, frames::decode(input)).await?;
-                output.map(|frame| Ok(frames::encode(&frame))).boxed()
+                let (fault, mut told) = oneshot::channel();
+                let output = tasks.exec(self.allocation, &self.task, request, frames::decode(input, fault)).await?;
+                let with_fault =
+                    move |frame| stream::iter(told.try_recv().ok().map(ExecOutput::Error).into_iter().chain([frame]));
+                output.flat_map(with_fault).map(|frame| Ok(frames::encode(&frame))).boxed()
             }
         })
     }

@@ -68,6 +68,8 @@ pub enum ExecInput {
 pub enum ExecOutput {
     Stdout(#[serde(with = "as_hex")] Vec<u8>),
     Stderr(#[serde(with = "as_hex")] Vec<u8>),
+    /// Why the rest of the input was left out.
+    Error(String),
     /// The last. As in a shell, 128 plus its number stands for a signal.
     Exit(i32),
 }

@@ -9,7 +9,7 @@ use async_graphql::{
 };
 use axum::http::StatusCode;
 use berth_domain::Position;
-use berth_projections::{RecordFilter, Viewpoint, rows::kind};
+use berth_projections::{RecordFilter, ViewError, Viewpoint, rows::kind};
 use futures_util::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
@@ -41,10 +41,16 @@ pub(super) fn subscribe(context: ResolverContext<'_>) -> SubscriptionFieldFuture
         let updates = match field {
             "position" => positions(api.clone(), arguments.number("after")?.unwrap_or(0)),
             "records" => {
+                let head = api.work(|api| Ok(api.views.head()?));
                 let after = match arguments.number("after")? {
-                    Some(after) => after,
+                    Some(after) if after <= api.views.position() => after,
+                    // Its subscriber may have read a log that has since been restored from an older export.
+                    Some(wanted) => match head.await? {
+                        head if wanted > head => return Err(Problem::from(ViewError::Future { wanted, head }).into()),
+                        _ => wanted,
+                    },
                     None if arguments.record_filter()?.has_start() => 0,
-                    None => api.work(|api| Ok(api.views.head()?)).await?,
+                    None => head.await?,
                 };
                 records(api.clone(), arguments.record_filter()?, after)
             }

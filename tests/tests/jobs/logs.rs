@@ -58,3 +58,16 @@ fn exec_passes_on_input_output_and_status() {
     server.berth(&["stop", "web"]).ok();
     server.berth(&["exec", "web", "--", "true"]).exits(1).says("no running task");
 }
+
+#[test]
+fn exec_says_where_its_input_stopped_making_sense() {
+    let server = Server::start();
+    run(&server, &service("web", "exec sleep 600")).ok();
+    let path = format!("/v1/exec/{}/task", server.job("web")["allocations"][0]["id"].as_str().unwrap());
+    let body = "{\"command\":[\"cat\"]}\n{\"stdin\":\"6869\"}\n{\"stdn\":\"21\"}\n";
+    let answer = server.api.request(reqwest::Method::POST, &path).body(body).send().unwrap().text().unwrap();
+    assert!(
+        answer.contains(r#"{"stdout":"6869"}"#) && answer.contains("at frame 2: unknown variant `stdn`"),
+        "{answer}"
+    );
+}

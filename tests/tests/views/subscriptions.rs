@@ -47,6 +47,13 @@ fn a_subscription_with_an_end_completes() {
 }
 
 #[test]
+fn a_subscription_from_past_the_end_is_refused() {
+    let server = Server::with(&["--no-agent"]);
+    let answer = Socket::subscribed(&server.api, "records(after: 9999) { position }").receive().unwrap();
+    assert!(answer.to_string().contains("future_position"), "{answer}");
+}
+
+#[test]
 fn a_subscription_follows_one_job_through_its_lives() {
     let server = Server::with(&["--no-agent"]);
     register(&server.api, "web");
