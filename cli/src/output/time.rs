@@ -60,10 +60,16 @@ pub(crate) fn parse(text: &str) -> Result<Timestamp, String> {
     Ok(Timestamp(time.as_millisecond().try_into().unwrap_or(0)))
 }
 
+/// As [`parse`], for the end of a range. A local time covers all of its second, since it is printed no finer.
+pub(crate) fn parse_end(text: &str) -> Result<Timestamp, String> {
+    let is_as_printed = DateTime::strptime("%F %T", text).is_ok();
+    parse(text).map(|time| if is_as_printed { time + Span(999) } else { time })
+}
+
 /// For `--at`: a position as it is, or a time as RFC 3339. GraphQL's `at` arguments take either.
 pub(crate) fn parse_moment(text: &str) -> Result<String, String> {
     match text.parse::<u64>() {
         Ok(position) => Ok(position.to_string()),
-        Err(_) => parse(text).map(|time| time.to_string()).map_err(|fault| fault + ", or a position"),
+        Err(_) => parse_end(text).map(|time| time.to_string()).map_err(|fault| fault + ", or a position"),
     }
 }

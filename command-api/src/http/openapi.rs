@@ -33,6 +33,7 @@ const OTHER_ROUTES: &[(HttpMethod, &str, Option<Role>, &str, &str)] = &[
         JSON,
         "A service's healthy instances, as Nomad gives them",
     ),
+    (HttpMethod::Get, "/v1/event/stream", Some(Role::Read), JSON, "Tells, as Nomad does, that services have changed"),
     (HttpMethod::Get, "/v1/output/{allocation}/{task}", Some(Role::Read), TEXT, "Streams a task's output"),
     (HttpMethod::Post, "/v1/exec/{allocation}/{task}", Some(Role::Operate), JSON_LINES, "Runs a command in a task"),
     (HttpMethod::Get, "/v1/variables/{name}", Some(Role::Operate), JSON, "A variable's items, unsealed"),

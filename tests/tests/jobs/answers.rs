@@ -113,3 +113,13 @@ fn a_client_that_slept_through_many_operations_still_learns_of_the_failure() {
     start.thaw();
     start.wait().exits(1).says("status 3");
 }
+
+#[test]
+fn a_time_as_it_is_printed_finds_its_record() {
+    let server = Server::start();
+    server.berth(&["load", &server.write("web.service", "[Service]\nExecStart=/bin/true\n")]).ok();
+    let listed = server.berth(&["audit", "list", "--command", "RunJob"]).ok().stdout;
+    let time = listed.split_whitespace().skip(1).take(2).collect::<Vec<_>>().join(" ");
+    server.berth(&["audit", "list", "--since", &time, "--until", &time]).ok().says("job web was registered");
+    server.berth(&["status", "web", "--at", &time]).ok();
+}

@@ -111,3 +111,19 @@ fn only_an_admin_may_export() {
     assert_eq!(operator.berth(&["audit", "export"]).exits(1).says("admin").stdout, "");
     operator.berth(&["audit", "list"]).ok();
 }
+
+#[test]
+fn a_restore_into_the_servers_own_folder_keeps_its_tasks_and_its_key() {
+    let mut server = Server::start();
+    server.run_job(&service("web", "exec sleep 600"));
+    let before = pids(&server.await_state("web", "active"));
+    server.shell("berth var put db password=tr0ub4dor && berth audit export > backup.jsonl").ok();
+    server.terminate();
+
+    server.shell("mkdir old && mv data/log.db* old && berth audit import backup.jsonl --data data").ok();
+
+    let restored = Server::start_in(&server, "data", &[]);
+    restored.berth(&["exec", "web", "--", "true"]).ok();
+    assert_eq!(pids(&restored.job("web")), before);
+    restored.berth(&["var", "get", "db"]).ok().says("tr0ub4dor");
+}

@@ -51,7 +51,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     since: Option<Timestamp>,
     /// Up to this time
-    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    #[arg(long, value_name = "TIME", value_parser = time::parse_end)]
     until: Option<Timestamp>,
     /// From this position on
     #[arg(long, value_name = "POSITION")]

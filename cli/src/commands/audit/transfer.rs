@@ -73,8 +73,9 @@ impl ExportFile {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
         let spool = |input: &mut dyn Read| {
-            let mut file = tempfile::tempfile()?;
-            io::copy(input, &mut file).map(|_| file)
+            let copied = tempfile::tempfile().and_then(|mut file| io::copy(input, &mut file).map(|_| file));
+            let folder = std::env::temp_dir();
+            copied.map_err(|error| io::Error::other(format!("copying it to {} ($TMPDIR): {error}", folder.display())))
         };
         let file = if path == "-" {
             spool(&mut io::stdin())
