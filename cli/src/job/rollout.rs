@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use berth_domain::{
+    Name,
     job::ActiveState,
     protocol::{EndKind, TaskStatus},
     spec::{GroupSpec, JobSpec, RestartMode, UpdatePolicy},
@@ -64,7 +65,7 @@ impl Rollout {
             |group: &GroupSpec| group.update.as_ref().is_some_and(|own| *own != UpdatePolicy::default());
         let followed = deployment.filter(|_| replaces || self.spec.groups.iter().any(has_own_policy));
         match followed.map(|deployment| (deployment, deployment.status.as_str())) {
-            Some((deployment, "running")) => self.judge_canaries(deployment),
+            Some((deployment, "running")) => self.judge_canaries(deployment, job),
             Some((deployment, "failed")) if !self.is_up(status) || self.submitted.changed => {
                 Verdict::Failed(self.deployment_failure(deployment, status))
             }
@@ -138,18 +139,26 @@ impl Rollout {
         }
     }
 
-    fn judge_canaries(&self, deployment: &DeploymentRow) -> Verdict {
+    fn judge_canaries(&self, deployment: &DeploymentRow, job: &JobRow) -> Verdict {
         let mut unpromoted = deployment.groups.iter().filter(|group| group.canaries > 0 && !group.promoted);
         let promotes_itself = |name| {
             self.spec.group(name).and_then(|group| group.update.as_ref()).is_some_and(|update| update.auto_promote)
         };
         let needs_a_person = unpromoted.any(|group| !promotes_itself(&group.name));
-        let is_healthy = |group: &DeploymentGroupRow| {
-            group.healthy >= if group.canaries > 0 { group.canaries } else { group.desired }
+        // The room that a group waits for may be free only after the promotion.
+        let shortage = |name: &Name| job.groups.iter().find(|group| group.name == *name)?.blocked.as_ref();
+        let due = |group: &DeploymentGroupRow| match group.canaries {
+            0 if shortage(&group.name).is_some() => group.placed,
+            0 => group.desired,
+            canaries => canaries,
         };
-        if needs_a_person && deployment.groups.iter().all(is_healthy) {
-            let job = &self.submitted.job;
-            return Verdict::Done(format!("the canaries are healthy; go on with `berth deployment promote {job}`"));
+        if needs_a_person && deployment.groups.iter().all(|group| group.healthy >= due(group)) {
+            let waits =
+                |group: &DeploymentGroupRow| Some(format!("; group {} waits: {}", group.name, shortage(&group.name)?));
+            let (name, waits) = (&job.name, deployment.groups.iter().filter_map(waits).collect::<String>());
+            return Verdict::Done(format!(
+                "the canaries are healthy{waits}; go on with `berth deployment promote {name}`"
+            ));
         }
         Verdict::Pending
     }

@@ -37,6 +37,7 @@ pub struct GroupPlan {
     pub blocked: Option<String>,
 }
 
+type Groups = BTreeMap<Name, GroupPlan>;
 /// Each an index in the group, and for a system job its node.
 type Places = Vec<(u32, Option<Name>)>;
 
@@ -51,35 +52,26 @@ impl Cell {
         };
         let changed = !copy.jobs.execute(id, command)?.is_empty();
         let is_done = old.is_some_and(|job| job.finished && job.state == ActiveState::Inactive && !changed);
-        let mut groups: BTreeMap<Name, GroupPlan> = BTreeMap::new();
+        let mut groups = Groups::new();
         if !spec.is_parent() && !is_done {
-            let mut outlasting = copy.sort_out(id, &mut groups);
-            let mut ids = Ids::from_seed(self.position());
-            for group in &spec.groups {
-                let plan = groups.entry(group.name.clone()).or_default();
-                plan.name = group.name.clone();
-                copy.try_rollout(id, plan, outlasting.remove(&group.name).unwrap_or_default(), &mut ids);
-            }
+            let outlasting = copy.sort_out(id, &mut groups);
+            copy.try_rollout(id, &mut groups, outlasting, &mut Ids::from_seed(self.position()));
         }
         Ok(Plan {
             job: spec.name.clone(),
             version: old.map(|job| job.current().number),
             changed,
             changes: old.map(|job| changes(job.spec(), &spec)).unwrap_or_default(),
-            groups: groups.into_iter().map(|(name, plan)| GroupPlan { name, ..plan }).collect(),
+            groups: groups.into_values().collect(),
         })
     }
 
     /// Counts what becomes of each allocation, and ends those that go. Gives back those that stay for canaries.
-    fn sort_out(
-        &mut self,
-        id: IncarnationId,
-        groups: &mut BTreeMap<Name, GroupPlan>,
-    ) -> BTreeMap<Name, Vec<AllocationId>> {
-        let (job, mut leaving, mut outlasting) = (&self.jobs[id], Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    fn sort_out(&mut self, id: IncarnationId, groups: &mut Groups) -> Vec<AllocationId> {
+        let (job, mut leaving, mut outlasting) = (&self.jobs[id], Vec::new(), Vec::new());
         let (spec, current) = (job.spec(), job.current().number);
         for (name, tally) in &job.index.groups {
-            let (plan, group) = (groups.entry(name.clone()).or_default(), spec.group(name));
+            let (plan, group) = (plan_of(groups, name), spec.group(name));
             let placer = group.map(|_| Placer::new(self, job, current, name));
             let policy = group.and_then(|group| group.update.as_ref()).filter(|_| job.renewed || job.holds_back(name));
             let (canaries, mut keeps_shape) = (policy.map_or(0, |policy| policy.canary), BTreeMap::new());
@@ -106,7 +98,7 @@ impl Cell {
                 *count += 1;
                 if leaves && has_place && canaries > 0 && allocation.is_live() {
                     plan.canaries = canaries;
-                    outlasting.entry(name.clone()).or_default().push(allocation.id());
+                    outlasting.push(allocation.id());
                 } else if leaves {
                     leaving.push(allocation.id());
                 }
@@ -124,28 +116,58 @@ impl Cell {
         nodes.iter().for_each(|node| Floor::refresh(self, node));
     }
 
-    /// Canaries need room beside the old allocations, and nothing more happens until they have it.
-    fn try_rollout(&mut self, id: IncarnationId, plan: &mut GroupPlan, mut old: Vec<AllocationId>, ids: &mut Ids) {
-        let name = &plan.name.clone();
-        plan.create = ((self.vacant_places(id, name).len() + old.len()) as u32).saturating_sub(plan.replace);
-        if plan.canaries > 0 {
-            let taken = &self.jobs[id].tally(name).canaries;
-            let places = (0..plan.canaries).filter(|index| !taken.contains_key(index)).map(|index| (index, None));
-            self.try_placing(id, plan, places.collect(), true, ids);
-            if plan.unplaced > 0 {
-                plan.blocked =
-                    Some(format!("a canary runs beside the old allocations, and {}", self.shortage(id, name)));
-                return;
+    /// The `old` allocations stay until the canaries of all groups have room beside them.
+    fn try_rollout(&mut self, id: IncarnationId, groups: &mut Groups, old: Vec<AllocationId>, ids: &mut Ids) {
+        let (spec, version) = (self.jobs[id].spec().clone(), self.jobs[id].current().number);
+        let mut leaving = old.clone();
+        for name in spec.groups.iter().map(|group| &group.name) {
+            let (plan, job) = (plan_of(groups, name), &self.jobs[id]);
+            let own = old.iter().map(|it| &job.allocations[it].placement).filter(|it| it.group == *name);
+            let (staying, trusted) = (own.clone().count(), own.map(|it| it.version).max());
+            plan.create = ((self.vacant_places(id, name).len() + staying) as u32).saturating_sub(plan.replace);
+            if let Some(trusted) = trusted {
+                leaving.extend(self.try_canaries(id, plan, trusted, ids));
             }
-            old.extend(self.jobs[id].tally(name).canaries.values());
-            self.take_away(id, &old);
-            plan.nodes.clear();
         }
-        self.try_placing(id, plan, self.vacant_places(id, name), false, ids);
-        let job = &self.jobs[id];
-        let is_wanted = job.spec().group(name).is_some_and(|group| group.count > 0);
-        let is_nowhere = is_wanted && job.tally(name).placed().next().is_none();
-        plan.blocked = (plan.unplaced > 0 || is_nowhere).then(|| self.shortage(id, name));
+        let is_promoted = groups.values().all(|plan| plan.blocked.is_none());
+        if is_promoted && !leaving.is_empty() {
+            self.take_away(id, &leaving);
+        }
+        for group in &spec.groups {
+            let (name, plan) = (&group.name, plan_of(groups, &group.name));
+            if plan.canaries > 0 && !is_promoted {
+                continue;
+            }
+            let places = self.vacant_places(id, name);
+            let (wanted, placed) = (places.len(), self.try_placing(id, name, version, places, false, ids));
+            for allocation in &placed {
+                *plan.nodes.entry(self.jobs[id].allocations[allocation].node().clone()).or_default() += 1;
+            }
+            plan.unplaced = (wanted - placed.len()) as u32;
+            let is_nowhere = group.count > 0 && self.jobs[id].tally(name).placed().next().is_none();
+            plan.blocked = (plan.unplaced > 0 || is_nowhere).then(|| self.shortage(id, name));
+        }
+    }
+
+    /// As in a real rollout, vacancies first get the `trusted` version. Gives back all that it has placed.
+    fn try_canaries(
+        &mut self,
+        id: IncarnationId,
+        plan: &mut GroupPlan,
+        trusted: u32,
+        ids: &mut Ids,
+    ) -> Vec<AllocationId> {
+        let (name, version) = (&plan.name, self.jobs[id].current().number);
+        let mut placed = self.try_placing(id, name, trusted, self.vacant_places(id, name), false, ids);
+        let taken = &self.jobs[id].tally(name).canaries;
+        let places = (0..plan.canaries).filter(|index| !taken.contains_key(index)).map(|index| (index, None));
+        self.try_placing(id, name, version, places.collect(), true, ids);
+        let canaries = &self.jobs[id].tally(name).canaries;
+        placed.extend(canaries.values());
+        plan.unplaced = plan.canaries.saturating_sub(canaries.len() as u32);
+        let cause = || format!("a canary runs beside the old allocations, and {}", self.shortage(id, name));
+        plan.blocked = (plan.unplaced > 0).then(cause);
+        placed
     }
 
     fn vacant_places(&self, id: IncarnationId, group: &Name) -> Places {
@@ -160,20 +182,28 @@ impl Cell {
         }
     }
 
-    fn try_placing(&mut self, id: IncarnationId, plan: &mut GroupPlan, places: Places, canary: bool, ids: &mut Ids) {
-        let version = self.jobs[id].current().number;
-        let mut placer = Placer::new(self, &self.jobs[id], version, &plan.name);
+    fn try_placing(
+        &mut self,
+        id: IncarnationId,
+        group: &Name,
+        version: u32,
+        places: Places,
+        canary: bool,
+        ids: &mut Ids,
+    ) -> Vec<AllocationId> {
+        let (mut placer, mut placed) = (Placer::new(self, &self.jobs[id], version, group), Vec::new());
         for (index, only) in places {
-            let is_hopeless = plan.unplaced > 0 && only.is_none();
+            let is_anywhere = only.is_none();
             only.into_iter().for_each(|node| placer.only_on(Some(node)));
-            let Some(node) = (!is_hopeless).then(|| placer.choose(self, &[], ids)).flatten() else {
-                plan.unplaced += 1;
-                continue;
+            let node = match placer.choose(self, &[], ids) {
+                Some(node) => node,
+                None if is_anywhere => break,
+                None => continue,
             };
             let (reserved, ports, node) = (placer.need_on(node), placer.seat(self, node, ids), node.name.clone());
             let placement = Placement {
-                id: ids.fresh::<AllocationId>(),
-                group: plan.name.clone(),
+                id: ids.fresh(),
+                group: group.clone(),
                 index,
                 version,
                 canary,
@@ -182,16 +212,21 @@ impl Cell {
                 ports,
                 ..Placement::default()
             };
+            placed.push(placement.id);
             self.jobs.apply(id, JobEvent::Placed(Box::new(placement)));
             Floor::refresh(self, &node);
-            *plan.nodes.entry(node).or_default() += 1;
         }
+        placed
     }
 
     fn shortage(&self, id: IncarnationId, group: &Name) -> String {
         let job = &self.jobs[id];
         Placer::new(self, job, job.current().number, group).survey(self).reason
     }
+}
+
+fn plan_of<'a>(groups: &'a mut Groups, name: &Name) -> &'a mut GroupPlan {
+    groups.entry(name.clone()).or_insert_with(|| GroupPlan { name: name.clone(), ..GroupPlan::default() })
 }
 
 fn departure(allocation: &Allocation) -> impl Iterator<Item = JobEvent> + use<> {

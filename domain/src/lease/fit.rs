@@ -121,9 +121,15 @@ pub(super) fn is_within_reach(cell: &Cell, lease: &Lease) -> bool {
     let Some(job) = &lease.terms.job else { return is_within_reach_on(cell, lease, |_| true) };
     // An allocation runs on one node, so several resources must all be there.
     let is_host = |node: &Name| may_host(cell, job, node);
-    let has_all = |node: &Name| is_host(node) && is_within_reach_on(cell, lease, |other| other == node);
-    is_within_reach_on(cell, lease, is_host)
-        && (lease.wanted().nth(1).is_none() || cell.nodes.iter().any(|node| has_all(&node.name)))
+    if lease.wanted().nth(1).is_none() {
+        return is_within_reach_on(cell, lease, is_host);
+    }
+    // Of the nodes that no pool names, one is as good as another.
+    let specs = lease.pools().map(|pool| &cell.pools.pools[pool].spec);
+    let named = specs.flat_map(|spec| spec.resources.iter().map(|unit| &unit.node).chain([&spec.node]).flatten());
+    let any = cell.nodes.iter().map(|node| &node.name).find(|node| is_host(node));
+    let candidates: BTreeSet<_> = named.chain(any).collect();
+    candidates.into_iter().any(|node| is_host(node) && is_within_reach_on(cell, lease, |other| other == node))
 }
 
 /// The same, with only some nodes in question.

@@ -236,6 +236,12 @@ fn scaling_does_not_roll_out_a_failed_version_again() {
     ask(&mut rig, JobRequest::FailDeployment, "web").unwrap();
     assert_eq!(scale(&mut rig).unwrap_err().code, "deployment_failed");
 
+    rig.run(web(3));
+    rig.advance(Span::minutes(1));
+    rig.run(with(web(3), |spec| spec.datacenters = vec!["nowhere".into()]));
+    rig.advance(Span::hours(1));
+    assert_eq!(scale(&mut rig).unwrap_err().code, "deployment_failed");
+
     // A count that was too high is what scaling mends.
     rig.run(web(3));
     rig.advance(Span::minutes(1));

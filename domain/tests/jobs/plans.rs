@@ -1,3 +1,5 @@
+use berth_domain::spec::GroupSpec;
+
 use super::*;
 
 #[test]
@@ -72,4 +74,29 @@ fn a_plan_finds_room_for_a_canary_beside_the_old_allocations() {
     assert_eq!((full.replace, full.canaries, full.unplaced, full.nodes.len()), (2, 1, 1, 0));
     assert!(full.blocked.unwrap().ends_with("the old allocations, and memory (40000 MB) is short on node n1"));
     assert_eq!((roomy.create, roomy.replace, roomy.stop, roomy.nodes["n1"], roomy.blocked), (0, 1, 1, 1, None));
+}
+
+#[test]
+fn a_plan_places_all_canaries_and_vacancies_before_anything_leaves() {
+    let group = |name: &str, count, memory, canary| {
+        let update = Some(UpdatePolicy { canary, ..UpdatePolicy::default() });
+        GroupSpec { name: name.into(), update, ..sized("web", count, memory).groups.remove(0) }
+    };
+    let job = |groups: &[GroupSpec], build: &str| {
+        with(web(1), |spec| {
+            spec.groups = groups.to_vec();
+            spec.groups.iter_mut().for_each(|it| drop(it.tasks[0].env.insert("BUILD".into(), build.into())));
+        })
+    };
+    let both = [group("a", 1, 30_000, 1), group("b", 1, 30_000, 1)];
+    for (before, after, waiting) in [
+        (&both[..], &both[..], &[0, 1][..]),
+        (&[group("a", 1, 40_000, 1)], &[group("a", 2, 40_000, 1)], &[1]),
+        (&[group("b", 1, 80_000, 1)], &[group("a", 1, 40_000, 0), group("b", 1, 1000, 1)], &[0, 0]),
+    ] {
+        let mut rig = Rig::new();
+        rig.run(job(before, "1"));
+        let plan = rig.cell.plan(job(after, "2").into()).unwrap();
+        assert_eq!(plan.groups.iter().map(|group| group.unplaced).collect::<Vec<_>>(), waiting, "{plan:?}");
+    }
 }

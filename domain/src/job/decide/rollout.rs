@@ -45,8 +45,8 @@ impl Job {
     pub(in crate::job) fn check_scalable(&self) -> Result<(), Refusal> {
         let (name, version) = (&self.name, self.current().number);
         let has_failed = |last: &Deployment| last.version == version && last.status == DeploymentStatus::Failed;
-        if self.deployments.last().is_some_and(has_failed) && self.spec().groups.iter().any(|it| self.replaces_any(it))
-        {
+        let mut older = self.index.groups.values().flat_map(|tally| tally.before(version));
+        if self.deployments.last().is_some_and(has_failed) && older.any(|(_, cohort)| !cohort.live.is_empty()) {
             let detail = format!(
                 "the deployment of version {version} of {name} has failed, and scaling would try it again; \
                  first go back with `berth revert {name} VERSION`, or run a mended file"

@@ -177,3 +177,16 @@ fn a_pool_that_becomes_an_inventory_destroys_what_it_made_with_its_earlier_hook(
     assert_eq!(world.order("destroy").script, on_demand(1).destroy);
     assert!(on_demand(1).destroy.is_some());
 }
+
+#[test]
+fn a_hook_that_the_pool_no_longer_has_does_not_degrade_it() {
+    let mut world = World::with([PoolSpec { clean: Some("clean".into()), ..on_demand(1) }]);
+    let lease = world.acquire(one());
+    world.run_hooks();
+    world.apply(semaphore(1));
+
+    world.release(lease);
+    world.end_hook("clean", 1);
+
+    assert_eq!((world.pool().degraded, world.pool().failures.len()), (None, 1));
+}

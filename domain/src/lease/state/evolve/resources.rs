@@ -103,6 +103,7 @@ impl Pools {
     fn note_health(&mut self, subject: &ResourceRef, hook: Hook, result: &HookResult, at: Timestamp) {
         let is_for_request =
             self.resources[&subject.id].lease.is_some() && matches!(hook, Hook::Create | Hook::Prepare);
+        let is_made = self.resources[&subject.id].origin == Origin::Made;
         let pool = self.pool_mut(&subject.pool);
         match result {
             HookResult::Lost => {}
@@ -121,8 +122,10 @@ impl Pools {
                 if *then == ResourceState::Quarantined {
                     pool.flag(Failure { resource: Some(subject.id.clone()), ..failure });
                 } else if !is_for_request && hook != Hook::Destroy {
-                    // The resource will be gone, so the failure is the pool's.
-                    pool.broken.insert(hook, message.clone());
+                    // The resource will be gone, so the failure is the pool's, unless that has lost the hook.
+                    if !(is_made && pool.former.is_some()) {
+                        pool.broken.insert(hook, message.clone());
+                    }
                     pool.flag(failure);
                 }
             }
