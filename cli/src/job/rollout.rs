@@ -258,7 +258,14 @@ impl Rollout {
         let cause = last.map(|row| format!("; {}", plain(&describe::allocation_state(row)))).unwrap_or_default();
         let detail =
             format!("did not reach version {version}: deployment {} has failed: {description}{cause}", id.short());
-        self.error("deployment_failed", detail).with("deployment", id.to_string())
+        let error = self.error("deployment_failed", detail).with("deployment", id.to_string());
+        if self.submitted.changed {
+            return error;
+        }
+        error.showing(format!(
+            "That was an earlier run. To try this version again, `berth revert {} VERSION` first.",
+            status.job.name
+        ))
     }
 
     pub(super) fn error(&self, code: &str, predicate: String) -> Error {

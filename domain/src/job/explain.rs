@@ -47,6 +47,11 @@ pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
     }
     if let Some(next) = job.next_launch {
         finding.add(format!("its next launch is at {next}"), None, []);
+        let skips = job.spec().periodic.as_ref().is_some_and(|periodic| periodic.prohibit_overlap);
+        if let Some(child) = cell.jobs.busy_children(id).find(|child| skips && !child.is_down()) {
+            let clause = format!("that is skipped unless {} has ended by then", child.name);
+            finding.add(clause, None, [Subject::Job(child.incarnation)]);
+        }
     }
     let deployment =
         job.deployments().last().filter(|it| matches!(it.status, DeploymentStatus::Running | DeploymentStatus::Failed));
@@ -70,6 +75,7 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
     let (id, name, tally) = (job.incarnation, &group.name, job.tally(&group.name));
     let subject = |allocation: &AllocationId| Subject::Allocation(id, *allocation);
     let claims = || job.claims().filter(|claim| claim.group == *name);
+    let queued = || claims().filter(|claim| !matches!(lease::job_lease(cell, claim.lease), JobLease::Held { .. }));
     if let Some(known) = job.blocked.get(name) {
         let mut placer = Placer::new(cell, job, job.current().number, name);
         let held = claims().find_map(|claim| match lease::job_lease(cell, claim.lease) {
@@ -84,28 +90,28 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
                 Some(survey.remedy),
                 survey.causes,
             );
-        } else {
+        } else if queued().next().is_none() {
             finding.add(
                 format!("group {name} cannot be placed: {known}"),
-                Some("apply the pool, or ask for less".to_owned()),
+                Some("apply the pool, free what it needs, or ask for less".to_owned()),
                 [],
             );
         }
     }
-    if claims().next().is_some() {
-        finding.add(
-            format!("group {name} waits for a lease"),
-            None,
-            claims().take(NAMED).map(|claim| Subject::Lease(claim.lease)),
-        );
+    if queued().next().is_some() {
+        finding.add(format!("group {name} waits for a lease"), None, []);
+    } else if claims().next().is_some() {
+        finding.add(format!("group {name} has its lease"), None, []);
     }
+    finding.causes.extend(claims().take(NAMED).map(|claim| Subject::Lease(claim.lease)));
     if let Some((time, failed)) = tally.retries.first().filter(|(time, _)| *time > cell.time()) {
         finding.add(format!("the next attempt for group {name} is due at {time}"), None, [subject(failed)]);
     }
     if !tally.given_up.is_empty() {
         let summary = format!("allocations of group {name} that failed and are not replaced: {}", tally.given_up.len());
-        let remedy = format!("mend the cause, and `berth restart {}`", job.name);
-        finding.add(summary, Some(remedy), tally.given_up.iter().take(NAMED).map(subject));
+        // A restart would put a version that has not proved itself everywhere.
+        let remedy = (!job.holds_back(name)).then(|| format!("mend the cause, and `berth restart {}`", job.name));
+        finding.add(summary, remedy, tally.given_up.iter().take(NAMED).map(subject));
     }
     let unready = tally.placed().filter(|id| job.allocations[id].is_live() && !job.allocations[id].is_ready());
     finding.causes.extend(unready.take(NAMED).map(|id| subject(&id)));

@@ -74,6 +74,8 @@ impl Cell {
             let (plan, group) = (plan_of(groups, name), spec.group(name));
             let placer = group.map(|_| Placer::new(self, job, current, name));
             let policy = group.and_then(|group| group.update.as_ref()).filter(|_| job.renewed || job.holds_back(name));
+            // The same file again does not revive a deployment that has failed.
+            let is_given_up = job.holds_back(name) && job.running_deployment().is_none();
             let (canaries, mut keeps_shape) = (policy.map_or(0, |policy| policy.canary), BTreeMap::new());
             for allocation in tally.placed().map(|id| &job.allocations[&id]) {
                 let Placement { version, index, canary, .. } = allocation.placement;
@@ -84,7 +86,7 @@ impl Cell {
                     .zip(self.nodes.get(allocation.node()))
                     .is_some_and(|(placer, node)| placer.suits(self, node));
                 let has_place = group.is_some_and(|group| index < group.count) && !canary;
-                let (count, leaves) = match version == current {
+                let (count, leaves) = match version == current || is_given_up {
                     true => (&mut plan.keep, false),
                     false if !has_place => (&mut plan.stop, true),
                     false if is_same && job.is_plain_batch() && allocation.status() == AllocationStatus::Complete => {

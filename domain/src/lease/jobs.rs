@@ -3,6 +3,7 @@
 use super::{
     EndReason, LeaseState, PoolCommand, environment,
     event::{Ending, Finish, JobHolder, Terms},
+    state::Lease,
     step::{execute, execute_surely},
     terms,
 };
@@ -31,22 +32,25 @@ pub(crate) fn check_asks(asks: &[LeaseAsk]) -> Result<(), String> {
 }
 
 /// Asks for the leases of an allocation that is not placed yet. Such a lease has no TTL, and waits for ever: the job
-/// ends it. Its resources are all on one node, which may host the group.
+/// ends it. Its resources are all on one node, which may host the group. It takes its `predecessor`'s place in line.
 pub(crate) fn acquire_for_job(
     step: &mut Step,
     job: IncarnationId,
     group: &Name,
     allocation: AllocationId,
     asks: &[LeaseAsk],
+    predecessor: Option<LeaseId>,
 ) -> Result<LeaseId, Refusal> {
     let (pools, id, actor) = (&step.cell.pools, step.ids.fresh(), Actor::server());
+    let shares_a_pool = |lease: &&Lease| lease.pools().any(|pool| asks.iter().any(|ask| ask.pool == *pool));
+    let predecessor = predecessor.and_then(|id| pools.live(id).ok()).filter(shares_a_pool);
     let terms = Terms {
         id,
         holder: format!("{:.240}/{}", name(step.cell, job), allocation.short()).into(),
         owner: actor.name.clone(),
         asks: pools.by_pool(asks.to_vec())?,
         job: Some(JobHolder { incarnation: job, group: group.clone(), allocation }),
-        arrival: pools.next_arrival(),
+        arrival: predecessor.map_or_else(|| pools.next_arrival(), |lease| lease.terms.arrival),
         at: step.now,
         ..Terms::default()
     };

@@ -100,3 +100,13 @@ fn a_plan_places_all_canaries_and_vacancies_before_anything_leaves() {
         assert_eq!(plan.groups.iter().map(|group| group.unplaced).collect::<Vec<_>>(), waiting, "{plan:?}");
     }
 }
+
+#[test]
+fn the_same_file_after_a_failed_deployment_replaces_nothing() {
+    let mut rig = Rig::new();
+    rig.run(web(2));
+    rig.run(rebuilt(web(2), "2"));
+    ask(&mut rig, JobRequest::FailDeployment, "web").unwrap();
+    let group = rig.cell.plan(rebuilt(web(2), "2").into()).unwrap().groups.remove(0);
+    assert_eq!((group.keep, group.replace), (2, 0));
+}

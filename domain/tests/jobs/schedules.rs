@@ -60,6 +60,7 @@ fn nomad_11052_a_new_writer_skips_a_launch_while_a_child_lives() {
     rig.restart_server();
     assert_eq!(children(&rig), ["cron/periodic-1767229200"]);
     assert_eq!(ask(&mut rig, JobRequest::Launch, "cron").unwrap_err().code, "overlap");
+    assert!(rig.why("cron").contains("skipped unless cron/periodic-1767229200 has ended"), "{}", rig.why("cron"));
     rig.end("cron/periodic-1767229200", exited(0));
     rig.advance(Span::hours(1));
     assert_eq!(children(&rig).len(), 2);

@@ -379,3 +379,112 @@ fn a_revocation_keeps_its_time() {
     request(&mut rig, LeaseRequest::Release(Release { lease, failed: true }));
     assert!(rig.why(&lease.to_string()).contains(&format!("at {revoked}")), "{}", rig.why(&lease.to_string()));
 }
+
+fn rebuilt(mut spec: JobSpec) -> JobSpec {
+    spec.groups[0].tasks[0].env.insert("BUILD".into(), "2".into());
+    spec
+}
+
+fn blocked(rig: &Rig, job: &str) -> String {
+    rig.job(job).summary().remove(0).blocked.unwrap_or_default()
+}
+
+fn versions(rig: &Rig, job: &str) -> Vec<u32> {
+    rig.job(job).allocations().filter(|it| it.is_live()).map(|it| it.placement.version).collect()
+}
+
+#[test]
+fn a_job_gets_a_resource_where_it_has_room() {
+    for pool in [boards(&["n1", "n2"]), PoolSpec { create: Some("true".into()), ..semaphore("p") }] {
+        let mut rig = with_pools([pool]);
+        let lease = acquire(&mut rig, "script", "p", false);
+        request(&mut rig, LeaseRequest::Release(Release { lease, failed: false }));
+        rig.run(large(service("other")));
+        rig.add_node(FakeNode::new("n2"));
+
+        rig.run(leasing("p", large(service("web"))));
+
+        assert_eq!(rig.node("n2").runs.len(), 1, "{}", rig.why("web"));
+    }
+}
+
+#[test]
+fn a_job_without_room_beside_its_resource_moves_to_one_that_comes_free() {
+    let mut rig = with_pools([boards(&["n1", "n2"])]);
+    rig.run(large(service("other")));
+    rig.add_node(FakeNode::new("n2"));
+    rig.run(only_on("n2", leasing("p", service("first"))));
+    rig.run(leasing("p", large(service("web"))));
+    assert!(rig.why("web").contains("memory") && !rig.why("web").contains("waits for a lease"), "{}", rig.why("web"));
+
+    rig.stop("first");
+
+    assert_eq!(rig.runs("web").len(), 1, "{}", rig.why("web"));
+}
+
+#[test]
+fn copies_that_do_not_fit_on_one_node_take_resources_on_two() {
+    let mut pool = boards(&["n1", "n2"]);
+    pool.resources.insert(0, FixedResource { name: "a-spare".into(), ..pool.resources[0].clone() });
+    let mut rig = with_pools([pool]);
+    rig.add_node(FakeNode::new("n2"));
+    let mut web = leasing("p", large(service("web")));
+    web.groups[0].count = 2;
+
+    rig.run(web);
+
+    assert_eq!(rig.runs("web").len(), 2, "{}", rig.why("web"));
+}
+
+#[test]
+fn an_update_or_a_drain_keeps_a_services_slot_from_those_that_wait() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.run(leasing("p", service("one")));
+    rig.run(leasing("p", service("two")));
+    assert_eq!(blocked(&rig, "two"), "it waits its turn for pool p");
+
+    rig.run(rebuilt(leasing("p", service("one"))));
+    assert_eq!((versions(&rig, "one"), rig.runs("two").len()), (vec![1], 0));
+
+    rig.add_node(FakeNode::new("n2"));
+    drain(&mut rig, "n1", true);
+    assert_eq!((rig.runs("one").len(), rig.runs("two").len()), (1, 0));
+
+    rig.stop("one");
+    assert_eq!((rig.runs("two").len(), blocked(&rig, "two")), (1, String::new()));
+}
+
+#[test]
+fn nothing_is_stopped_for_a_version_that_would_get_no_lease() {
+    let web = || leasing("p", service("web"));
+    for (next, cause) in [
+        (leasing("typo", web()), "no pool is named typo"),
+        (leasing("q", web()), "pool q has nothing free"),
+        (only_on("n2", web()), "on no node where it can be placed"),
+    ] {
+        let mut rig = with_pools([boards(&["n1"]), semaphore("q")]);
+        rig.add_node(FakeNode::new("n2"));
+        let lease = acquire(&mut rig, "script", "q", false);
+        rig.run(web());
+
+        rig.run(rebuilt(next));
+        assert_eq!(versions(&rig, "web"), [0]);
+        assert!(blocked(&rig, "web").contains(cause) && rig.why("web").contains(cause), "{}", rig.why("web"));
+
+        request(&mut rig, LeaseRequest::ApplyPool(vec![boards(&["n1", "n2"]), semaphore("typo")]));
+        request(&mut rig, LeaseRequest::Release(Release { lease, failed: false }));
+        assert_eq!((versions(&rig, "web"), blocked(&rig, "web")), (vec![1], String::new()), "{cause}");
+    }
+}
+
+#[test]
+fn a_batch_is_blocked_only_while_its_resources_are_out_of_reach() {
+    let mut rig = with_pools([boards(&["n2"])]);
+    acquire(&mut rig, "script", "p", false);
+    rig.run(leasing("p", batch("flash")));
+    assert!(blocked(&rig, "flash").contains("out of its reach"));
+
+    rig.add_node(FakeNode::new("n2"));
+
+    assert_eq!((blocked(&rig, "flash"), rig.runs("flash").len()), (String::new(), 0));
+}

@@ -52,6 +52,13 @@ impl Cell {
         let Some((job, node)) = self.jobs.get(job).zip(self.nodes.get(node)) else { return false };
         job.spec().group(group).is_some() && Placer::rules(job, job.current().number, group).is_host(node)
     }
+
+    /// Whether an allocation of the group's newest version could be placed on the node now.
+    pub(crate) fn has_room_for(&self, job: IncarnationId, group: &str, node: &str) -> bool {
+        let Some((job, node)) = self.jobs.get(job).zip(self.nodes.get(node)) else { return false };
+        job.spec().group(group).is_some()
+            && Placer::new(self, job, job.current().number, group).obstacle(self, node, None).is_none()
+    }
 }
 
 impl Placer {

@@ -14,9 +14,11 @@ use super::{
 use crate::{
     AllocationId, IncarnationId, LeaseId, Name,
     cell::Step,
-    job::{Claim, JobCommand, Placement, StopReason, placement::Placer, step::run},
-    lease::{self, JobLease},
+    job::{Allocation, Claim, Job, JobCommand, Placement, StopReason, placement::Placer, step::run},
+    lease::{self, JobLease, Wait},
     protocol::{End, EndKind},
+    spec::LeaseAsk,
+    wording::listed,
 };
 
 /// A placement carries them in its record, which may be that of another's release.
@@ -32,12 +34,14 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
     if !placer.has_host(step.cell) {
         return Some(Hindrance::Room(Box::new(placer)));
     }
+    let (predecessors, mut is_wait_told) = (predecessors(job, group), false);
     for opening in openings {
         if step.room() == 0 {
             break;
         }
         let Some((allocation, lease)) = claimed.get(&(opening.index, opening.canary)).copied() else {
-            if !is_refused && let Err(cause) = claim(step, id, &placer, *opening) {
+            let predecessor = predecessors.get(&(opening.index, opening.canary)).copied();
+            if !is_refused && let Err(cause) = claim(step, id, &placer, *opening, predecessor) {
                 (hindrance, is_refused) = (Some(Hindrance::Lease(cause)), true);
             }
             continue;
@@ -52,13 +56,23 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
                 placer.only_on(node);
                 if fill::place(step, id, &mut placer, *opening, Placement { env, ..given }) {
                     step.charge(bytes);
+                } else if lease::could_move(step.cell, lease) {
+                    unclaim(step, id, allocation, lease);
+                    // The next look finds what that has freed, and what is left.
+                    break;
                 } else {
+                    look_on(step, id, &placer.group().leases);
                     let fresh = Placer::new(step.cell, &step.cell.jobs[id], version, group);
                     hindrance = Some(Hindrance::Room(Box::new(mem::replace(&mut placer, fresh))));
                 }
                 continue;
             }
             JobLease::Ended { reason } => reason,
+            JobLease::Waiting if !is_wait_told && let Some(wait) = lease::wait_of(step.cell, lease) => {
+                is_wait_told = true;
+                hindrance = hindrance.or_else(|| waiting(step, id, &placer.group().leases, wait));
+                continue;
+            }
             JobLease::Waiting | JobLease::Revoking => continue,
         };
         // It counts as an allocation that failed, so that the job's own policy says whether to try again.
@@ -70,12 +84,58 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
     hindrance
 }
 
-fn claim(step: &mut Step, id: IncarnationId, placer: &Placer, opening: Opening) -> Result<(), String> {
+/// The leases of the allocations that are stopping to be replaced, by their places.
+fn predecessors(job: &Job, group: &Name) -> BTreeMap<(u32, bool), LeaseId> {
+    let is_replaced =
+        |it: &&Allocation| it.is_live() && matches!(it.stop, Some(StopReason::Outdated | StopReason::Drained));
+    let stopping = (job.tally(group).stopping > 0).then(|| job.allocations().filter(is_replaced));
+    let own = stopping.into_iter().flatten().map(|it| &it.placement).filter(|it| it.group == *group);
+    own.filter_map(|it| Some(((it.index, it.canary), it.lease?))).collect()
+}
+
+/// That a batch waits its turn is no trouble.
+fn waiting(step: &mut Step, id: IncarnationId, asks: &[LeaseAsk], wait: Wait) -> Option<Hindrance> {
+    let pools = listed(asks.iter().map(|ask| &ask.pool).collect::<BTreeSet<_>>());
+    Some(Hindrance::Lease(match wait {
+        Wait::ForHolders if step.cell.jobs[id].spec().kind.runs_to_completion() => return None,
+        Wait::ForHolders => format!("it waits its turn for pool {pools}"),
+        Wait::OutOfReach => {
+            step.cell.scratch.scheduler.unleased.insert(id);
+            format!("what it needs of pool {pools} is out of its reach")
+        }
+    }))
+}
+
+/// Has the job looked at again when one of these pools changes.
+pub(super) fn look_on(step: &mut Step, id: IncarnationId, asks: &[LeaseAsk]) {
+    let scheduler = &mut step.cell.scratch.scheduler;
+    asks.iter().for_each(|ask| _ = scheduler.onlookers.entry(ask.pool.clone()).or_default().insert(id));
+}
+
+pub(super) fn wake_onlookers(step: &mut Step, pool: &Name) {
+    for job in step.cell.scratch.scheduler.onlookers.remove(pool).into_iter().flatten() {
+        revisit(step, JobTopic::Job(job));
+    }
+}
+
+fn unclaim(step: &mut Step, id: IncarnationId, allocation: AllocationId, lease: LeaseId) {
+    run(step, id, JobCommand::Unclaim { allocation });
+    lease::end_for_job(step, lease);
+}
+
+fn claim(
+    step: &mut Step,
+    id: IncarnationId,
+    placer: &Placer,
+    opening: Opening,
+    predecessor: Option<LeaseId>,
+) -> Result<(), String> {
     let (allocation, group) = (step.ids.fresh(), placer.group());
-    let lease = lease::acquire_for_job(step, id, &group.name, allocation, &group.leases).map_err(|refusal| {
-        step.cell.scratch.scheduler.unleased.insert(id);
-        format!("its lease was refused: {refusal}")
-    })?;
+    let lease =
+        lease::acquire_for_job(step, id, &group.name, allocation, &group.leases, predecessor).map_err(|refusal| {
+            step.cell.scratch.scheduler.unleased.insert(id);
+            format!("its lease was refused: {refusal}")
+        })?;
     let Opening { index, canary, version, .. } = opening;
     run(
         step,
@@ -111,8 +171,7 @@ pub(super) fn review(step: &mut Step, id: IncarnationId) {
     };
     let needless = job.claims.iter().filter(|(_, claim)| is_needless(claim)).map(|(id, claim)| (*id, claim.lease));
     for (allocation, lease) in needless.take(step.room().div_ceil(2)).collect::<Vec<_>>() {
-        run(step, id, JobCommand::Unclaim { allocation });
-        lease::end_for_job(step, lease);
+        unclaim(step, id, allocation, lease);
     }
 }
 
@@ -120,9 +179,10 @@ pub(super) fn review(step: &mut Step, id: IncarnationId) {
 pub(super) fn follow(step: &mut Step, lease: LeaseId) {
     let Some((id, allocation)) = step.cell.jobs.leases.get(&lease).copied() else { return };
     match lease::job_lease(step.cell, lease) {
-        JobLease::Waiting => {}
+        // What it said of its wait may be over.
+        JobLease::Waiting if step.cell.jobs[id].blocked.is_empty() => {}
         _ if step.cell.jobs[id].claims.contains_key(&allocation) => revisit(step, JobTopic::Job(id)),
-        JobLease::Held { .. } => {}
+        JobLease::Waiting | JobLease::Held { .. } => {}
         JobLease::Revoking | JobLease::Ended { .. } => {
             _ = run(step, id, JobCommand::Evict { allocation, reason: StopReason::Revoked })
         }

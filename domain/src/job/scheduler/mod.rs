@@ -40,8 +40,10 @@ pub(crate) struct Scheduler {
     covers: BTreeMap<IncarnationId, cover::Cover>,
     /// For each job, the draining nodes that wait for it.
     drains: BTreeMap<IncarnationId, BTreeSet<Name>>,
-    /// Jobs whose request for a lease was refused.
+    /// Jobs whose request for a lease was refused, or is out of reach.
     unleased: BTreeSet<IncarnationId>,
+    /// For each pool, the jobs that are not in its line, and yet wait for it to change.
+    onlookers: BTreeMap<Name, BTreeSet<IncarnationId>>,
     /// What `berth gc` has yet to go through, and when it was asked.
     collecting: BTreeMap<JobTopic, Timestamp>,
 }
@@ -109,18 +111,21 @@ pub(crate) fn node_changed(step: &mut Step, node: &Name) {
 }
 
 pub(crate) fn react(step: &mut Step, event: &Event) {
-    match event {
-        Event::Pool(PoolEvent::Applied { .. }) => leases::ask_again(step),
-        Event::Pool(_) if !step.cell.jobs.leases.is_empty() => {
-            let mut subjects = Vec::new();
-            event.subjects(&mut subjects);
-            for subject in subjects {
-                if let Subject::Lease(lease) = subject {
-                    leases::follow(step, lease);
-                }
-            }
+    let Event::Pool(of_pool) = event else { return };
+    if matches!(of_pool, PoolEvent::Applied { .. }) {
+        leases::ask_again(step);
+    }
+    if step.cell.jobs.leases.is_empty() && step.cell.scratch.scheduler.onlookers.is_empty() {
+        return;
+    }
+    let mut subjects = Vec::new();
+    event.subjects(&mut subjects);
+    for subject in subjects {
+        match subject {
+            Subject::Lease(lease) => leases::follow(step, lease),
+            Subject::Pool(pool) => leases::wake_onlookers(step, &pool),
+            _ => {}
         }
-        _ => {}
     }
 }
 

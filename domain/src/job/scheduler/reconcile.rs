@@ -120,6 +120,7 @@ fn sweep(step: &mut Step, id: IncarnationId) {
     if step.cell.jobs.get(id).is_none() {
         scheduler.covers.remove(&id);
         scheduler.unleased.remove(&id);
+        scheduler.onlookers.retain(|_, jobs| !(jobs.remove(&id) && jobs.is_empty()));
     }
 }
 

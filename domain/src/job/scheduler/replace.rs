@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::reconcile::Hindrance;
+use super::{leases, reconcile::Hindrance, waiters};
 use crate::{
     AllocationId, Cell, IncarnationId, Name,
     cell::Step,
@@ -12,6 +12,7 @@ use crate::{
         shape,
         step::run,
     },
+    lease::{self, Prospect},
     spec::GroupSpec,
 };
 
@@ -43,13 +44,31 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
             run(step, id, JobCommand::Update { allocation, now: step.now });
         } else if allowed > 0 {
             // What runs is not stopped for a successor that has nowhere to go.
-            match node.map_or(Some(Obstacle::Down), |node| placer.obstacle(cell, node, Some(old))) {
+            let obstacle = node.map_or(Some(Obstacle::Down), |node| placer.obstacle(cell, node, Some(old)));
+            let (asks, stays) = (&placer.group().leases, obstacle.is_none());
+            match obstacle {
                 Some(obstacle) if is_stationed => cramped.extend(obstacle.is_shortage().then(|| old.node().clone())),
                 Some(_) if placer.choose(cell, &[], &mut step.ids).is_none() => {
                     return Some(Hindrance::Room(Box::new(placer)));
                 }
                 _ => {
-                    allowed -= 1;
+                    let is_at_stake = !asks.is_empty() && old.is_ready();
+                    match if is_at_stake { lease::prospect(cell, id, old, asks, stays) } else { Prospect::Inherits } {
+                        Prospect::Inherits => allowed -= 1,
+                        // The next must not count on the same slots.
+                        Prospect::Free => allowed = 0,
+                        Prospect::Unsettled => {
+                            leases::look_on(step, id, asks);
+                            return None;
+                        }
+                        Prospect::Hindered(cause) => {
+                            leases::look_on(step, id, asks);
+                            waiters::add(step, id, &placer, true);
+                            let cause =
+                                format!("the old allocations stay, since a new one would get no lease: {cause}");
+                            return Some(Hindrance::Lease(cause));
+                        }
+                    }
                     run(step, id, JobCommand::Evict { allocation, reason: StopReason::Outdated });
                 }
             }

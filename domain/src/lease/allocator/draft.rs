@@ -35,6 +35,8 @@ pub(in crate::lease) enum Pick<'a> {
 struct Site<'a> {
     job: Option<&'a JobHolder>,
     node: Option<&'a Name>,
+    /// Only where the job has room now.
+    needs_room: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -43,8 +45,19 @@ impl<'a> Draft<'a> {
     }
 
     /// A pick for each unit, or the first ask that cannot have all of its own.
-    pub(in crate::lease) fn serve(mut self, lease: &'a Lease) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
-        let site = Site { job: lease.terms.job.as_ref(), node: None };
+    pub(in crate::lease) fn serve(self, lease: &'a Lease) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
+        let site = Site { job: lease.terms.job.as_ref(), ..Site::default() };
+        let picks = self.clone().serve_together(lease, site)?;
+        let is_cramped = picks.iter().find_map(Pick::node).is_some_and(|node| !site.has_room(self.cell, node));
+        Ok(is_cramped.then(|| self.serve_with_room(lease)).flatten().unwrap_or(picks))
+    }
+
+    /// As [`Self::serve`], but only where the lease's job can be placed at once.
+    pub(in crate::lease) fn serve_with_room(self, lease: &'a Lease) -> Option<Vec<Pick<'a>>> {
+        self.serve_together(lease, Site { job: lease.terms.job.as_ref(), node: None, needs_room: true }).ok()
+    }
+
+    fn serve_together(mut self, lease: &'a Lease, site: Site<'a>) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
         let anywhere = self.clone().serve_at(lease, site)?;
         let nodes: BTreeSet<_> = anywhere.iter().filter_map(Pick::node).collect();
         if site.job.is_none() || nodes.len() < 2 {
@@ -65,7 +78,7 @@ impl<'a> Draft<'a> {
     /// Sets aside as much as the request can use.
     pub(super) fn keep_for(&mut self, lease: &'a Lease) {
         for asks in lease.parts() {
-            self.pick(asks, Site { job: lease.terms.job.as_ref(), node: None });
+            self.pick(asks, Site { job: lease.terms.job.as_ref(), ..Site::default() });
         }
     }
 
@@ -236,6 +249,11 @@ impl Site<'_> {
         self.node.is_none_or(|only| only == node)
             && is_up(cell, node)
             && self.job.is_none_or(|job| crate::lease::jobs::may_host(cell, job, node))
+            && (!self.needs_room || self.has_room(cell, node))
+    }
+
+    fn has_room(&self, cell: &Cell, node: &Name) -> bool {
+        self.job.is_none_or(|job| cell.has_room_for(job.incarnation, &job.group, node))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
 
 impl Pools {
     pub(super) fn request(&mut self, terms: Terms) {
-        self.arrivals = terms.arrival;
+        self.arrivals = self.arrivals.max(terms.arrival);
         for ask in &terms.asks {
             self.pool_mut(&ask.pool).last_key = ask.key.clone();
         }
