@@ -94,15 +94,21 @@ impl Confined {
         text_of(self.open()?)
     }
 
-    /// Makes the folders above it. A reader sees all of the old content or all of the new.
+    /// Makes the folders above it, each like its parent. A reader sees all of the old content or all of the new.
     pub fn replace(&self, content: &[u8], ownership: &Ownership) -> io::Result<()> {
         let name = self.relative.file_name().ok_or(io::ErrorKind::IsADirectory)?;
         let mut above = PathBuf::from(".");
         let mut folder = self.open_part(&above, OFlags::DIRECTORY)?;
         for part in self.relative.parent().into_iter().flatten() {
-            rustix::fs::mkdirat(&folder, part, Mode::from_raw_mode(0o755)).ok();
+            let outer = rustix::fs::fstat(&folder)?;
+            let is_new = rustix::fs::mkdirat(&folder, part, Mode::from_raw_mode(0o700)).is_ok();
             above.push(part);
-            folder = self.open_part(&above, OFlags::DIRECTORY)?;
+            folder =
+                self.open_part(&above, OFlags::DIRECTORY | if is_new { OFlags::NOFOLLOW } else { OFlags::empty() })?;
+            if is_new {
+                std::os::unix::fs::fchown(&folder, Some(outer.st_uid), Some(outer.st_gid)).ok();
+                rustix::fs::fchmod(&folder, Mode::from_raw_mode(outer.st_mode))?;
+            }
         }
         let draft = format!(".draft-{:016x}", fastrand::u64(..));
         let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;

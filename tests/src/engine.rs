@@ -10,7 +10,7 @@ use crate::{Process, Ran, Sandbox, until};
 /// Engines share the default bridge, so give containers the network `none` or `host` where that will do.
 pub struct Engine {
     sandbox: Sandbox,
-    _service: Process,
+    service: Process,
 }
 
 pub(crate) const SOCKET: &str = "engine.sock";
@@ -36,14 +36,17 @@ impl Engine {
         sandbox.shell(MAKE_IMAGE).ok();
         let import = ["import", "--change", "ENV PATH=/bin", "engine/image.tar", Self::IMAGE];
         sandbox.launch(podman(sandbox).args(import)).wait().ok();
-        let socket = sandbox.path(SOCKET);
-        let serve = ["system", "service", "--time", "0", &format!("unix://{socket}")];
-        let mut service = sandbox.launch(podman(sandbox).args(serve));
-        until("the engine listens", || {
-            assert!(service.is_running(), "the engine has ended: {}", service.so_far());
-            UnixStream::connect(&socket).is_ok()
-        });
-        Self { sandbox: sandbox.clone(), _service: service }
+        Self { sandbox: sandbox.clone(), service: serve(sandbox) }
+    }
+
+    /// Its containers run on.
+    pub fn kill(&mut self) {
+        self.service.kill();
+    }
+
+    #[track_caller]
+    pub fn revive(&mut self) {
+        self.service = serve(&self.sandbox);
     }
 
     /// Runs `podman` on this engine's store.
@@ -63,6 +66,18 @@ impl Drop for Engine {
     fn drop(&mut self) {
         let _ = podman(&self.sandbox).args(["rm", "--all", "--force", "--time", "0"]).output();
     }
+}
+
+#[track_caller]
+fn serve(sandbox: &Sandbox) -> Process {
+    let socket = sandbox.path(SOCKET);
+    let serve = ["system", "service", "--time", "0", &format!("unix://{socket}")];
+    let mut service = sandbox.launch(podman(sandbox).args(serve));
+    until("the engine listens", || {
+        assert!(service.is_running(), "the engine has ended: {}", service.so_far());
+        UnixStream::connect(&socket).is_ok()
+    });
+    service
 }
 
 fn podman(sandbox: &Sandbox) -> Command {

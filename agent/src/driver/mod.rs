@@ -131,6 +131,10 @@ pub(crate) async fn plan(run: &Run<'_>) -> Result<Plan, Outcome> {
         true => (Box::pin(docker::work(run)).await?, None),
         false => (process::work(run)?, node.cgroup_of(&run.name())),
     };
+    let is_limited = node.info.attributes.get("memory.limited").is_some_and(|it| it == "true");
+    if run.spec().memory_max.is_some() && !run.is_container() && !is_limited && run.number == 0 {
+        run.task.tell("Memory not limited", "its node has no cgroup to enforce that; see `berth doctor`".to_owned());
+    }
     let place = run.task.allocation.folder.logs(&run.task.name);
     Ok(Plan {
         journal: Some(run.journal()),

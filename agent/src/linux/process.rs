@@ -26,6 +26,12 @@ impl Process {
         Self::with_parent(pid).map(|(process, _)| process)
     }
 
+    /// An engine may count pids in another namespace, so the process must be in the container's cgroup.
+    pub fn in_container(pid: Pid, container: &str) -> Option<Self> {
+        let is_inside = || fs::read_to_string(format!("/proc/{pid}/cgroup")).is_ok_and(|it| it.contains(container));
+        Self::find(pid).filter(|_| is_inside())
+    }
+
     fn with_parent(pid: Pid) -> Option<(Self, Pid)> {
         let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The name before the fields can hold anything, brackets too.

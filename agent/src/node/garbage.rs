@@ -5,7 +5,10 @@ use std::{convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration};
 use berth_domain::{AllocationId, Span};
 
 use super::{Node, folder::FAILED};
-use crate::files::{entries, remove_tree};
+use crate::{
+    driver::docker,
+    files::{entries, remove_tree},
+};
 
 const EVERY: Duration = Duration::from_secs(60);
 const KEPT: Span = Span::hours(24);
@@ -26,14 +29,16 @@ pub(super) async fn collect(node: &Arc<Node>) -> Infallible {
     loop {
         let shared = node.clone();
         tokio::task::spawn_blocking(move || sweep(&shared, EVERY, || is_short(&shared.folder.root))).await.ok();
+        Box::pin(docker::sweep(node)).await;
         tokio::time::sleep(EVERY).await;
     }
 }
 
 /// For `berth gc`.
 pub(super) fn collect_all(node: &Arc<Node>) {
-    let node = node.clone();
-    tokio::task::spawn_blocking(move || sweep(&node, Duration::ZERO, || true));
+    let (for_files, for_engine) = (node.clone(), node.clone());
+    tokio::task::spawn_blocking(move || sweep(&for_files, Duration::ZERO, || true));
+    tokio::spawn(async move { docker::sweep(&for_engine).await });
 }
 
 /// What is younger than `spared` stays, since somebody may be about to read it.

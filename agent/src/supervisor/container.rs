@@ -23,6 +23,7 @@ use crate::linux::{
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
 const PATIENCE: Duration = Duration::from_secs(10);
+const STATUS_PATIENCE: Duration = Duration::from_secs(60);
 /// The pause between attempts to reach an engine that has gone away.
 const RETRY: Duration = Duration::from_millis(250);
 /// Before each piece of output: its stream, three zeroes and its length.
@@ -37,12 +38,23 @@ pub(super) struct Container {
     unframed: Vec<u8>,
     inspect_at: Option<Uptime>,
     kill_at: Option<Uptime>,
+    outage: Outage,
     end: Option<End>,
+}
+
+/// Of the engine.
+#[derive(Clone, Copy, PartialEq)]
+enum Outage {
+    None,
+    Told,
+    /// The container has ended meanwhile, and its status is waited for until then.
+    Outlasting(Uptime),
 }
 
 impl Container {
     pub fn new(plan: ContainerPlan) -> Self {
-        Self { plan, main: None, output: None, unframed: Vec::new(), inspect_at: None, kill_at: None, end: None }
+        let (main, output, unframed, inspect_at, kill_at, end) = Default::default();
+        Self { plan, main, output, unframed, inspect_at, kill_at, outage: Outage::None, end }
     }
 
     fn call(&self, host: &Host, patience: Duration) -> Call<'_> {
@@ -54,9 +66,8 @@ impl Container {
         self.output = Some(self.call(host, PATIENCE).attach()?);
         self.call(host, START_PATIENCE).start()?;
         let pid = self.call(host, PATIENCE).state()?.pid;
-        // The engine may count pids in another namespace.
-        let groups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-        self.main = Process::find(pid).filter(|_| groups.contains(&self.plan.id));
+        self.main = Process::in_container(pid, &self.plan.id);
+        self.main.into_iter().for_each(|main| host.link.tell(News::Sandboxed(main)));
         host.link.tell(News::Main((pid > 0).then_some(pid)));
         host.link.tell(News::Up);
         Ok(())
@@ -87,7 +98,7 @@ impl Container {
         self.inspect_at = Some(Uptime::now() + RETRY);
         match self.call(host, PATIENCE).state() {
             Ok(state) if state.running || state.status == "stopping" => match self.output {
-                Some(_) => self.inspect_at = None,
+                Some(_) => (self.inspect_at, self.outage) = (None, Outage::None),
                 // Docker attaches to a container that has ended meanwhile, and then stays silent. So one more look follows.
                 None => {
                     self.unframed.clear();
@@ -107,10 +118,31 @@ impl Container {
             Err(EngineError::Refused { status: 404, .. }) => {
                 self.end = Some(End::new(EndKind::Vanished, "its container was removed"));
             }
-            Err(_) if self.kill_at.is_some() && self.main.is_some_and(|main| main.open().is_none()) => {
+            Err(error) => self.bear_outage(host, &error),
+        }
+    }
+
+    fn bear_outage(&mut self, host: &mut Host, error: &EngineError) {
+        let has_ended = self.main.is_some_and(|main| main.open().is_none());
+        match self.outage {
+            _ if has_ended && self.kill_at.is_some() => {
                 self.end = Some(End::new(EndKind::Signal, "stopped while the container engine was away"));
             }
-            Err(_) => {}
+            Outage::None => {
+                let message = format!("{error}; what the task prints meanwhile is lost");
+                host.link.tell(News::Remark { kind: "Engine lost".to_owned(), message });
+                self.outage = Outage::Told;
+            }
+            Outage::Told if has_ended => {
+                host.link.tell(News::Main(None));
+                host.link.tell(News::Stopping(None));
+                self.outage = Outage::Outlasting(Uptime::now() + STATUS_PATIENCE);
+            }
+            Outage::Outlasting(until) if until.has_passed() => {
+                let message = "ended while the container engine was away, so its status is not known";
+                self.end = Some(End::new(EndKind::ExitCode, message));
+            }
+            _ => {}
         }
     }
 }

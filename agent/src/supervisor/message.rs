@@ -138,7 +138,13 @@ pub(crate) enum News {
     Began,
     /// Its cgroup, which a later agent in another cgroup could not work out.
     Grouped(Cgroup),
+    /// The first process of its sandbox or container, which takes the others with it.
     Sandboxed(Process),
+    /// Something that its user should know.
+    Remark {
+        kind: String,
+        message: String,
+    },
     Main(Option<Pid>),
     Up,
     Reloaded {

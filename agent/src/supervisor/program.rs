@@ -98,6 +98,10 @@ impl Workload for Program {
         self.end.get_or_insert_with(|| host.explain(exit));
         // What it leaves behind gets the rest of the grace, except in a pid namespace, which ends with it.
         self.killing |= self.plan.setting.inside.is_some();
+        if self.plan.setting.inside.is_some() {
+            // Orphans fall to the namespace's first process. While they live, their group's number is not reused.
+            process::signal_child(-pid, libc::SIGKILL);
+        }
         self.kill_at.get_or_insert_with(|| Uptime::after(self.plan.stopping.timeout));
         process::signal_descendants(libc::SIGTERM);
     }

@@ -8,7 +8,7 @@ use berth_domain::{
 use super::{Task, restart::is_meant_to_stay};
 
 impl Task {
-    pub(super) fn has_rebooted(&self) -> bool {
+    pub fn has_rebooted(&self) -> bool {
         self.look(|state| state.progress.boot != self.allocation.node.boot)
     }
 

@@ -139,6 +139,7 @@ async fn hear(task: &Task, Notice { time, news }: Notice, heard: usize, has_more
             News::Began | News::Ended(_) => {}
             News::Grouped(cgroup) => own.run.cgroup = Some(cgroup),
             News::Sandboxed(holder) => own.run.sandbox = Some(holder),
+            News::Remark { kind, message } => state.note(event(&kind, message)),
             News::Main(pid) => own.run.pid = pid,
             News::Up => {
                 (own.run.up, own.run.address, own.has_started) = (true, address, true);

@@ -194,7 +194,7 @@ fn cgroups(client: &Client) -> Verdict {
 fn engine(client: &Client) -> Verdict {
     let remedy = "for the docker driver, start Docker or `podman system service`, and set DOCKER_HOST to its socket";
     let of_node = |cause| match attribute_here(client, "driver.docker.version") {
-        Some((node, version)) => Ok(format!("the node {node} uses one of version {version}")),
+        Some((node, version)) => Ok(format!("the node {node} found one of version {version} when it joined")),
         None => Err(cause),
     };
     berth_agent::examine_engine().or_else(of_node).map_or_else(|cause| Verdict::warning(cause, remedy), Verdict::ok)

@@ -34,6 +34,8 @@ pub(crate) fn log_to_stderr(level: &str) {
 }
 
 pub(crate) fn runtime() -> Result<Runtime> {
+    // What is private gets its mode where it is made, and tasks of other users must reach the rest.
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     // Every connection and every task takes a descriptor or more.
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });

@@ -104,6 +104,52 @@ fn a_bridge_is_shared_by_a_group_publishes_its_ports_and_goes_with_it() {
     engine.podman(&["network", "ls"]).ok().never_says("berth-");
 }
 
+#[test]
+fn without_its_engine_and_its_supervisor_a_container_is_still_killed_and_later_removed() {
+    let (server, mut engine) = start();
+    server.run_job(&contained(&job_file("web", "exec sleep 600", ["", ONE_TRY, ""]), ""));
+    let pid = await_pid(&server, "web", None);
+    server.await_state("web", "active");
+
+    engine.kill();
+    signal(supervisor(&server), Signal::KILL);
+
+    await_end(&server, "web");
+    assert!(!is_alive(pid));
+    server.berth(&["purge", "web"]).ok();
+    engine.revive();
+    until("it is removed", || server.berth(&["gc"]).status == 0 && engine.containers().is_empty());
+}
+
+#[test]
+fn a_container_that_ends_while_its_engine_is_away_is_down_and_keeps_its_status() {
+    let (server, mut engine) = start();
+    server.run_job(&contained(&job_file("web", "exec sleep 600", ["", ONE_TRY, ""]), ""));
+    let pid = await_pid(&server, "web", None);
+    server.await_state("web", "active");
+
+    engine.kill();
+    signal(pid, Signal::KILL);
+
+    let down = server.await_job("web", "it is not ready", |job| job["allocations"][0]["ready"] == false);
+    assert_tells(&down, "what the task prints meanwhile is lost");
+    engine.revive();
+    assert_tells(&await_end(&server, "web"), "status 137");
+}
+
+#[test]
+fn a_command_in_a_container_ends_with_its_client() {
+    let (server, _engine) = start();
+    server.run_job(&contained(&job_file("web", "exec sleep 600", ["", "", ""]), ""));
+    server.await_state("web", "active");
+    let mut client = server.spawn(&["exec", "web", "--", "sh", "-c", "echo inside; exec sleep 777"]);
+    client.await_line("inside");
+
+    client.kill();
+
+    until("it has ended", || !server.berth(&["exec", "web", "--", "ps"]).ok().stdout.contains("sleep 777"));
+}
+
 /// The process that holds the journal of the server's one task.
 fn supervisor(server: &Server) -> u32 {
     let script = format!("find /proc/[0-9]*/fd -lname '{}/agent/live/*-0-0' 2> /dev/null | cut -d / -f 3", server.data);

@@ -35,6 +35,8 @@ fn exec_has_its_own_processes_a_read_only_system_and_no_privileges() {
     until("its shell has become sleep", || {
         server.berth(&["exec", "web", "--", "cat", "/proc/2/comm"]).ok().stdout == "sleep\n"
     });
+    let script = "sleep 777 & echo reopened > /dev/stdout";
+    assert_eq!(server.berth(&["exec", "web", "--", "sh", "-c", script]).ok().stdout, "reopened\n");
     server.berth(&["stop", "web"]).ok();
     assert!(!is_alive(pid));
     let as_root = once("root", "true", "", "user = \"root\"").replace("raw_exec", "exec");
@@ -44,14 +46,23 @@ fn exec_has_its_own_processes_a_read_only_system_and_no_privileges() {
 #[test]
 fn a_task_of_another_user_can_use_its_folders() {
     let server = Server::start();
-    let script = "id -un; touch $NOMAD_TASK_DIR/a $NOMAD_SECRETS_DIR/b $NOMAD_ALLOC_DIR/data/c";
-    let allocation = run_to_end(&server, &once("other", script, "", "user = \"nobody\""));
+    let script = "id -un; touch $NOMAD_TASK_DIR/a $NOMAD_SECRETS_DIR/b $NOMAD_ALLOC_DIR/data/c local/made/beside";
+    let task = "user = \"nobody\"\ntemplate {\ndata = \"x\"\ndestination = \"local/made/file\"\n}";
+    let allocation = run_to_end(&server, &once("other", script, "", task));
 
     if is_root() {
         assert_eq!((allocation["status"].as_str(), &*output(&server, "other")), (Some("complete"), "nobody\n"));
     } else {
         assert_tells(&allocation, "not as root");
     }
+}
+
+#[test]
+fn a_strict_umask_does_not_shut_out_the_users_of_tasks() {
+    let sandbox = Sandbox::new();
+    let serve = "umask 077; exec berth serve --data data --listen 127.0.0.1:0";
+    sandbox.launch(sandbox.program("sh").args(["-c", serve])).await_line("listening on");
+    assert_eq!(sandbox.shell("stat -c %a data data/admin.token data/log.db").ok().stdout, "711\n600\n600\n");
 }
 
 #[test]

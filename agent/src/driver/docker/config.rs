@@ -10,7 +10,7 @@ use rustix::{
 };
 use serde_json::{Value, json};
 
-use super::{has_own_network, network_name};
+use super::{has_own_network, leftovers, network_name};
 use crate::{
     driver::Run,
     files::read_text,
@@ -34,12 +34,11 @@ pub(super) fn body(run: &Run, scope: &Scope, container: &Container) -> Result<Co
         network.as_deref().is_none_or(|mode| !["host", "none"].contains(&mode) && !mode.starts_with("container:"));
     let published = if has_own_ports { port_bindings(run, container, is_in_group)? } else { BTreeMap::new() };
     let mut labels = container.labels.clone();
-    let own_labels = [
-        ("job", run.assignment.spec.name.to_string()),
-        ("task", spec.name.to_string()),
-        ("allocation", run.assignment.id.to_string()),
-    ];
-    labels.extend(own_labels.map(|(name, value)| (format!("berth.{name}"), value)));
+    labels.extend(leftovers::labels(run.node(), run.assignment.id));
+    labels.extend([
+        ("berth.job".to_owned(), run.assignment.spec.name.to_string()),
+        ("berth.task".to_owned(), spec.name.to_string()),
+    ]);
     let command = scope.fill_strictly(&spec.command)?;
     let mut host = host_config(run, scope, container)?;
     (host["NetworkMode"], host["PortBindings"]) = (json!(network), json!(published));

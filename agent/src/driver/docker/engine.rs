@@ -1,6 +1,14 @@
 //! Finds the container engine.
 
-use std::{env, path::PathBuf, sync::Mutex, time::Duration};
+use std::{
+    env,
+    path::PathBuf,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use bollard::{API_DEFAULT_VERSION, Docker};
 
@@ -10,7 +18,11 @@ const GREETING_PATIENCE: Duration = Duration::from_secs(5);
 const CALL_PATIENCE_SECONDS: u64 = 120;
 
 #[derive(Default)]
-pub(crate) struct Engine(Mutex<Option<Connection>>);
+pub(crate) struct Engine {
+    connection: Mutex<Option<Connection>>,
+    /// Nothing that should have been removed is left in it. That is not known at first.
+    is_swept: AtomicBool,
+}
 
 #[derive(Clone)]
 pub(crate) struct Connection {
@@ -23,7 +35,7 @@ pub(crate) struct Connection {
 impl Engine {
     /// The first that answers is kept.
     pub async fn connect(&self) -> Result<Connection, String> {
-        if let Some(known) = locked(&self.0).clone() {
+        if let Some(known) = locked(&self.connection).clone() {
             return Ok(known);
         }
         let sockets = sockets()?;
@@ -31,7 +43,7 @@ impl Engine {
         let mut fault = format!("no container engine listens at {}", shown.join(" or "));
         for (socket, shown) in sockets.into_iter().zip(&shown).filter(|(socket, _)| socket.exists()) {
             match tokio::time::timeout(GREETING_PATIENCE, greet(socket)).await {
-                Ok(Ok(connection)) => return Ok(locked(&self.0).insert(connection).clone()),
+                Ok(Ok(connection)) => return Ok(locked(&self.connection).insert(connection).clone()),
                 Ok(Err(error)) => {
                     fault = format!("cannot use the container engine at {shown}: {}", first_cause(&error))
                 }
@@ -39,6 +51,16 @@ impl Engine {
             }
         }
         Err(fault)
+    }
+
+    pub(super) fn note_leftovers(&self) {
+        self.is_swept.store(false, Relaxed);
+    }
+
+    /// A client to sweep with, if that is due.
+    pub(super) fn take_leftovers(&self) -> Option<Docker> {
+        let client = locked(&self.connection).as_ref()?.client.clone();
+        (!self.is_swept.swap(true, Relaxed)).then_some(client)
     }
 
     pub async fn appears(&self, every: Duration) {

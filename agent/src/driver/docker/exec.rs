@@ -19,7 +19,10 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use super::{container_name, explain};
 use crate::{
     driver::{CONTROL_D, Run},
-    linux::Explain,
+    linux::{
+        Explain,
+        process::{Process, signal_trees},
+    },
 };
 
 /// When the engine does not say how the command ended.
@@ -55,13 +58,30 @@ pub(in crate::driver) async fn exec(
         }))
     });
     let frames = output.chain(stream::once(exit(client.clone(), id.clone())));
-    Ok(frames.take_until(Box::pin(feed(client, id, input, pipe, tty))).boxed())
+    Ok(frames.take_until(Box::pin(feed(Leash { client, id }, input, pipe, tty))).boxed())
+}
+
+/// Kills the command when it is dropped, which an engine does not do for a client that has left.
+struct Leash {
+    client: Docker,
+    id: String,
+}
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        let (client, id) = (self.client.clone(), std::mem::take(&mut self.id));
+        tokio::spawn(async move {
+            let state = client.inspect_exec(&id).await.ok().filter(|state| state.running == Some(true))?;
+            let command = Process::in_container(state.pid?.try_into().ok()?, &state.container_id?)?;
+            signal_trees(vec![command], libc::SIGKILL);
+            Some(())
+        });
+    }
 }
 
 /// It never returns.
 async fn feed(
-    client: Docker,
-    id: String,
+    leash: Leash,
     mut input: BoxStream<'static, ExecInput>,
     mut pipe: Pin<Box<dyn AsyncWrite + Send>>,
     is_terminal: bool,
@@ -70,7 +90,7 @@ async fn feed(
         match input.next().await {
             Some(ExecInput::Stdin(bytes)) => drop(pipe.write_all(&bytes).await),
             Some(ExecInput::Resize(TerminalSize { rows, columns })) => {
-                client.resize_exec(&id, ResizeExecOptions { h: rows.into(), w: columns.into() }).await.ok();
+                leash.client.resize_exec(&leash.id, ResizeExecOptions { h: rows.into(), w: columns.into() }).await.ok();
             }
             Some(ExecInput::Close) | None => break,
         }

@@ -47,6 +47,10 @@ pub(in crate::driver) async fn exec(
         setting.env.entry("TERM".to_owned()).or_insert_with(|| "xterm".to_owned());
     }
     let (ours, theirs) = request.terminal.map_or_else(pipes, open_terminal).cannot("connect to the command")?;
+    // Else it could not open them again as `/dev/stdout` and its kin.
+    if let Some(user) = &setting.credentials {
+        theirs.iter().for_each(|end| _ = std::os::unix::fs::fchown(end, Some(user.uid), None));
+    }
     let plan = Plan {
         journal: None,
         output: Output::Passed { terminal },
