@@ -15,8 +15,8 @@ pub(crate) enum Prospect {
     Inherits,
     /// What else it needs is free now.
     Free,
-    /// A pool has yet to serve its line.
-    Unsettled,
+    /// Another request, with these asks, is about to be served first.
+    Unsettled(Vec<LeaseAsk>),
     Hindered(String),
 }
 
@@ -59,8 +59,8 @@ pub(crate) fn prospect(cell: &Cell, job: IncarnationId, old: &Allocation, asks: 
     let rest = request(whole.parts().filter(|asks| !is_inherited(asks)).flatten().cloned().collect());
     if rest.terms.asks.is_empty() {
         Prospect::Inherits
-    } else if rest.pools().any(|pool| next_in_line(cell, &pools.pools[pool]).is_some()) {
-        Prospect::Unsettled
+    } else if let Some(next) = rest.pools().find_map(|pool| next_in_line(cell, &pools.pools[pool])) {
+        Prospect::Unsettled(next.lease.terms.asks.clone())
     } else if without_waiting(cell, &rest).is_some() {
         Prospect::Free
     } else {

@@ -1,5 +1,6 @@
 //! Where leases meet jobs. The rules of pools alone are tested in the crate.
 
+mod random;
 #[path = "../support/mod.rs"]
 mod support;
 

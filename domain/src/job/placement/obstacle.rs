@@ -75,8 +75,16 @@ impl Placer {
                 awaits_room: true,
             };
         };
-        let mut survey =
-            Survey { awaits_room: first.is_for_now(), remedy: remedy(first).to_owned(), ..Survey::default() };
+        let remedy = match (&self.only, first) {
+            (Some(node), Obstacle::Down) => {
+                format!("it keeps to node {node}: bring that back, or `berth node remove {node}`")
+            }
+            (Some(node), Obstacle::Short { .. }) => {
+                format!("it is placed as soon as node {node} has room: stop other work there")
+            }
+            _ => remedy(first).to_owned(),
+        };
+        let mut survey = Survey { awaits_room: first.is_for_now(), remedy, ..Survey::default() };
         let mut clauses = Vec::new();
         for (obstacle, nodes) in found.iter().take(8) {
             clauses.push(format!("{} {}", self.describe(*obstacle), named(nodes)));

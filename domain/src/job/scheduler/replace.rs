@@ -57,8 +57,8 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
                         Prospect::Inherits => allowed -= 1,
                         // The next must not count on the same slots.
                         Prospect::Free => allowed = 0,
-                        Prospect::Unsettled => {
-                            leases::look_on(step, id, asks);
+                        Prospect::Unsettled(others) => {
+                            leases::look_on(step, id, &others);
                             return None;
                         }
                         Prospect::Hindered(cause) => {
