@@ -32,7 +32,7 @@ pub(crate) use explain::{explain, find, find_by_prefix};
 pub(crate) use hooks::hook_nodes;
 pub(crate) use invariants::check_invariants;
 pub(crate) use jobs::{JobLease, acquire_for_job, check_asks, end_for_job, job_lease};
-pub(crate) use prospects::{Prospect, Wait, could_move, prospect, wait_of};
+pub(crate) use prospects::{Prospect, Wait, could_move, has_limit, jobs_in_line, prospect, wait_of};
 pub use request::*;
 pub use state::Pools;
 pub use status::*;

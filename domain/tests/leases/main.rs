@@ -6,7 +6,7 @@ mod support;
 
 use berth_domain::{
     AgentId, Command, LeaseId, Name, Span,
-    lease::{Acquire, DeclareWait, LeaseRequest, LeaseState, LeaseStatus, Release, Revoke},
+    lease::{Acquire, DeclareWait, LeaseRequest, LeaseState, LeaseStatus, Override, Release, Revoke},
     limits,
     node::{DrainNode, NodeRequest},
     protocol::{End, EndKind},
@@ -460,7 +460,7 @@ fn nothing_is_stopped_for_a_version_that_would_get_no_lease() {
     let web = || leasing("p", service("web"));
     for (next, cause) in [
         (leasing("typo", web()), "no pool is named typo"),
-        (leasing("q", web()), "pool q has nothing free"),
+        (leasing("q", web()), "too little is free in pool p and q"),
         (only_on("n2", web()), "on no node where it can be placed"),
     ] {
         let mut rig = with_pools([boards(&["n1"]), semaphore("q")]);
@@ -488,4 +488,55 @@ fn a_batch_is_blocked_only_while_its_resources_are_out_of_reach() {
     rig.add_node(FakeNode::new("n2"));
 
     assert_eq!((blocked(&rig, "flash"), rig.runs("flash").len()), (String::new(), 0));
+}
+
+#[test]
+fn an_update_counts_what_the_old_allocation_gives_back() {
+    let asking = |name, key: &str, count| {
+        let mut spec = leasing("p", service(name));
+        spec.groups[0].leases[0] = LeaseAsk { pool: "p".into(), key: key.into(), count, ..LeaseAsk::default() };
+        spec
+    };
+    let mut rig = with_pools([PoolSpec { limit: Some(3), limit_per_key: Some(2), ..semaphore("p") }]);
+    rig.run(asking("web", "x", 1));
+    rig.run(asking("other", "y", 1));
+
+    rig.run(asking("web", "x", 2));
+    assert_eq!(versions(&rig, "web"), [1]);
+    rig.run(asking("web", "y", 2));
+    assert_eq!(versions(&rig, "web"), [1], "its key's limit would keep the successor waiting");
+}
+
+#[test]
+fn two_successors_do_not_count_on_one_free_slot() {
+    let mut rig = with_pools([PoolSpec { limit: Some(2), ..semaphore("p") }, semaphore("q")]);
+    let mut web = leasing("p", service("web"));
+    web.groups[0].count = 2;
+    rig.run(web.clone());
+
+    rig.run(leasing("q", web));
+
+    assert_eq!(rig.runs("web").len(), 2, "{}", rig.why("web"));
+}
+
+#[test]
+fn a_job_takes_its_only_slot_along_to_a_node_with_room() {
+    let mut rig = with_pools([boards(&["n1", "n2"]), semaphore("licence")]);
+    rig.run(large(service("other")));
+    rig.run(leasing("licence", leasing("p", large(service("web")))));
+
+    rig.add_node(FakeNode::new("n2"));
+
+    assert_eq!(rig.runs("web").len(), 1, "{}", rig.why("web"));
+}
+
+#[test]
+fn a_waiting_job_follows_the_operators_overrides() {
+    let mut rig = with_pools([boards(&["n1"])]);
+    acquire(&mut rig, "script", "p", false);
+    rig.run(leasing("p", service("web")));
+    for (action, reason) in [(Override::Disable, "out of its reach"), (Override::Enable, "waits its turn")] {
+        request(&mut rig, LeaseRequest::Override { resource: "board-n1".into(), action });
+        assert!(blocked(&rig, "web").contains(reason), "{}", blocked(&rig, "web"));
+    }
 }

@@ -24,30 +24,33 @@ pub(super) fn labels(node: &Node, allocation: AllocationId) -> HashMap<String, S
 /// It asks the engine only while there may be some.
 pub(crate) async fn sweep(node: &Node) {
     let Some(client) = node.engine.take_leftovers() else { return };
-    if let Err(error) = remove_ended(node, &client).await {
-        tracing::debug!("cannot remove old containers: {}", explain(&error));
+    retry_later(node, remove_ended(node, &client).await);
+}
+
+fn retry_later(node: &Node, outcome: Result<(), Error>) {
+    if let Err(error) = outcome {
+        tracing::debug!("cannot remove what is left in the engine: {}", explain(&error));
         node.engine.note_leftovers();
     }
 }
 
 async fn remove_ended(node: &Node, client: &Docker) -> Result<(), Error> {
     let filters = || Some([("label".to_owned(), vec![format!("{AGENT}={}", node.caller.agent)])].into());
-    let has_ended = |labels: Option<HashMap<String, String>>| {
-        let allocation = labels.and_then(|labels| labels.get(ALLOCATION)?.parse().ok());
-        allocation.is_some_and(|id| node.allocation(id).is_none())
-    };
+    let allocation = |labels: Option<HashMap<String, String>>| labels?.get(ALLOCATION)?.parse().ok();
     let all = ListContainersOptions { all: true, filters: filters(), ..Default::default() };
     for container in client.list_containers(Some(all)).await? {
-        if has_ended(container.labels) {
-            remove_container(client, &container.id.unwrap_or_default()).await?;
-        } else if container.state != Some(RUNNING) {
-            // It may be of an earlier run, and goes when its allocation has ended.
-            node.engine.note_leftovers();
+        match allocation(container.labels).map(|id| node.allocation(id)) {
+            Some(None) => retry_later(node, remove_container(client, &container.id.unwrap_or_default()).await),
+            // It may be left from a run that is over, and goes when its allocation has ended.
+            Some(Some(live)) if container.state != Some(RUNNING) || live.state.borrow().progress.closing.is_some() => {
+                node.engine.note_leftovers();
+            }
+            _ => {}
         }
     }
     for network in client.list_networks(Some(ListNetworksOptions { filters: filters() })).await? {
-        if has_ended(network.labels) {
-            unless_missing(client.remove_network(&network.name.unwrap_or_default()).await)?;
+        if allocation(network.labels).is_some_and(|id| node.allocation(id).is_none()) {
+            retry_later(node, unless_missing(client.remove_network(&network.name.unwrap_or_default()).await));
         }
     }
     Ok(())

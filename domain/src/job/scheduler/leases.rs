@@ -12,10 +12,10 @@ use super::{
     revisit,
 };
 use crate::{
-    AllocationId, IncarnationId, LeaseId, Name,
+    AllocationId, IncarnationId, LeaseId, Name, Subject,
     cell::Step,
     job::{Allocation, Claim, Job, JobCommand, Placement, StopReason, placement::Placer, step::run},
-    lease::{self, JobLease, Wait},
+    lease::{self, JobLease, PoolEvent, Wait},
     protocol::{End, EndKind},
     spec::LeaseAsk,
     wording::listed,
@@ -52,7 +52,7 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
                 format!("its lease gives {} bytes of variables; the limit is {ENV_BYTES}", lease::size(&env))
             }
             JobLease::Held { node, env } => {
-                let bytes = lease::size(&env);
+                let (bytes, is_bound) = (lease::size(&env), node.is_some());
                 placer.only_on(node);
                 if fill::place(step, id, &mut placer, *opening, Placement { env, ..given }) {
                     step.charge(bytes);
@@ -61,7 +61,10 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
                     // The next look finds what that has freed, and what is left.
                     break;
                 } else {
-                    look_on(step, id, &placer.group().leases);
+                    let asks = &placer.group().leases;
+                    if is_bound && asks.iter().any(|ask| lease::has_limit(step.cell, &ask.pool)) {
+                        look_on(step, id, asks);
+                    }
                     let fresh = Placer::new(step.cell, &step.cell.jobs[id], version, group);
                     hindrance = Some(Hindrance::Room(Box::new(mem::replace(&mut placer, fresh))));
                 }
@@ -106,16 +109,38 @@ fn waiting(step: &mut Step, id: IncarnationId, asks: &[LeaseAsk], wait: Wait) ->
     }))
 }
 
-/// Has the job looked at again when one of these pools changes.
+/// Has the job looked at again when one of these pools frees something.
 pub(super) fn look_on(step: &mut Step, id: IncarnationId, asks: &[LeaseAsk]) {
-    let scheduler = &mut step.cell.scratch.scheduler;
-    asks.iter().for_each(|ask| _ = scheduler.onlookers.entry(ask.pool.clone()).or_default().insert(id));
+    for ask in asks {
+        step.cell.scratch.scheduler.onlookers.entry(ask.pool.clone()).or_default().insert(id);
+    }
 }
 
-pub(super) fn wake_onlookers(step: &mut Step, pool: &Name) {
-    for job in step.cell.scratch.scheduler.onlookers.remove(pool).into_iter().flatten() {
-        revisit(step, JobTopic::Job(job));
+pub(super) fn react(step: &mut Step, event: &PoolEvent) {
+    use PoolEvent::*;
+
+    if matches!(event, Applied { .. }) {
+        ask_again(step);
     }
+    let scheduler = &mut step.cell.scratch.scheduler;
+    let mut woken = mem::take(&mut scheduler.unsettled);
+    let mut subjects = Vec::new();
+    if !step.cell.jobs.leases.is_empty() || !scheduler.onlookers.is_empty() {
+        event.subjects(&mut subjects);
+    }
+    let may_free = !matches!(event, Requested(_) | Admitted { .. } | Granted { .. } | HookStarted { .. });
+    let changes_reach = matches!(event, Applied { .. } | Disabled { .. } | Enabled { .. });
+    for subject in subjects {
+        match subject {
+            Subject::Lease(lease) => follow(step, lease),
+            Subject::Pool(pool) if may_free => {
+                woken.extend(step.cell.scratch.scheduler.onlookers.remove(&pool).into_iter().flatten());
+                woken.extend(changes_reach.then(|| lease::jobs_in_line(step.cell, &pool)).into_iter().flatten());
+            }
+            _ => {}
+        }
+    }
+    woken.into_iter().for_each(|job| revisit(step, JobTopic::Job(job)));
 }
 
 fn unclaim(step: &mut Step, id: IncarnationId, allocation: AllocationId, lease: LeaseId) {
@@ -176,7 +201,7 @@ pub(super) fn review(step: &mut Step, id: IncarnationId) {
 }
 
 /// After an event of the lease.
-pub(super) fn follow(step: &mut Step, lease: LeaseId) {
+fn follow(step: &mut Step, lease: LeaseId) {
     let Some((id, allocation)) = step.cell.jobs.leases.get(&lease).copied() else { return };
     match lease::job_lease(step.cell, lease) {
         // What it said of its wait may be over.

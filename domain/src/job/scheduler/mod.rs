@@ -18,9 +18,8 @@ pub(super) use leases::release;
 
 use super::{JobEvent, placement::Floor};
 use crate::{
-    Event, IncarnationId, Name, Subject, Timestamp,
+    Event, IncarnationId, Name, Timestamp,
     cell::{Step, Topic},
-    lease::PoolEvent,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,8 +41,10 @@ pub(crate) struct Scheduler {
     drains: BTreeMap<IncarnationId, BTreeSet<Name>>,
     /// Jobs whose request for a lease was refused, or is out of reach.
     unleased: BTreeSet<IncarnationId>,
-    /// For each pool, the jobs that are not in its line, and yet wait for it to change.
+    /// For each pool, the jobs that are not in its line, and yet wait for it to free something.
     onlookers: BTreeMap<Name, BTreeSet<IncarnationId>>,
+    /// Jobs that wait for the next request to be served, whichever it is.
+    unsettled: BTreeSet<IncarnationId>,
     /// What `berth gc` has yet to go through, and when it was asked.
     collecting: BTreeMap<JobTopic, Timestamp>,
 }
@@ -111,21 +112,8 @@ pub(crate) fn node_changed(step: &mut Step, node: &Name) {
 }
 
 pub(crate) fn react(step: &mut Step, event: &Event) {
-    let Event::Pool(of_pool) = event else { return };
-    if matches!(of_pool, PoolEvent::Applied { .. }) {
-        leases::ask_again(step);
-    }
-    if step.cell.jobs.leases.is_empty() && step.cell.scratch.scheduler.onlookers.is_empty() {
-        return;
-    }
-    let mut subjects = Vec::new();
-    event.subjects(&mut subjects);
-    for subject in subjects {
-        match subject {
-            Subject::Lease(lease) => leases::follow(step, lease),
-            Subject::Pool(pool) => leases::wake_onlookers(step, &pool),
-            _ => {}
-        }
+    if let Event::Pool(event) = event {
+        leases::react(step, event);
     }
 }
 

@@ -76,7 +76,9 @@ fn staff(step: &mut Step, id: IncarnationId, group: &Name) {
                 continue;
             }
         };
-        let known = step.cell.jobs[id].blocked.get(group).filter(|_| step.cell.nodes.iter().len() > FEW_NODES).cloned();
+        // With leases, the reason that is known may be of another kind.
+        let is_kept = step.cell.nodes.iter().len() > FEW_NODES && placer.group().leases.is_empty();
+        let known = step.cell.jobs[id].blocked.get(group).filter(|_| is_kept).cloned();
         let (cause, awaits_room) = known.map(|cause| (cause, true)).unwrap_or_else(|| {
             let survey = placer.survey(step.cell);
             (survey.reason, survey.awaits_room)

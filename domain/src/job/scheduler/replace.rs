@@ -55,10 +55,11 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
                     let is_at_stake = !asks.is_empty() && old.is_ready();
                     match if is_at_stake { lease::prospect(cell, id, old, asks, stays) } else { Prospect::Inherits } {
                         Prospect::Inherits => allowed -= 1,
-                        // The next must not count on the same slots.
+                        // Its slots may be those that an earlier successor counts on. That one's grant brings a new look.
+                        Prospect::Free if job.claims().any(|claim| claim.group == *group) => return None,
                         Prospect::Free => allowed = 0,
-                        Prospect::Unsettled(others) => {
-                            leases::look_on(step, id, &others);
+                        Prospect::Unsettled => {
+                            step.cell.scratch.scheduler.unsettled.insert(id);
                             return None;
                         }
                         Prospect::Hindered(cause) => {

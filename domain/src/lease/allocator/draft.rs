@@ -19,6 +19,8 @@ pub(in crate::lease) struct Draft<'a> {
     cell: &'a Cell,
     spoken_for: BTreeSet<&'a Name>,
     added: BTreeMap<(&'a Name, Scope<'a>), Count>,
+    /// Units that count as free, though they are held.
+    returned: Vec<&'a Resource>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,11 +39,17 @@ struct Site<'a> {
     node: Option<&'a Name>,
     /// Only where the job has room now.
     needs_room: bool,
+    /// Where it has room once an allocation of its own has left.
+    vacated: Option<&'a Name>,
 }
 
 impl<'a> Draft<'a> {
     pub(in crate::lease) fn new(cell: &'a Cell) -> Self {
-        Self { cell, spoken_for: BTreeSet::new(), added: BTreeMap::new() }
+        Self { cell, spoken_for: BTreeSet::new(), added: BTreeMap::new(), returned: Vec::new() }
+    }
+
+    pub(in crate::lease) fn with_returned(cell: &'a Cell, units: impl Iterator<Item = &'a Resource>) -> Self {
+        Self { returned: units.collect(), ..Self::new(cell) }
     }
 
     /// A pick for each unit, or the first ask that cannot have all of its own.
@@ -49,12 +57,16 @@ impl<'a> Draft<'a> {
         let site = Site { job: lease.terms.job.as_ref(), ..Site::default() };
         let picks = self.clone().serve_together(lease, site)?;
         let is_cramped = picks.iter().find_map(Pick::node).is_some_and(|node| !site.has_room(self.cell, node));
-        Ok(is_cramped.then(|| self.serve_with_room(lease)).flatten().unwrap_or(picks))
+        Ok(is_cramped.then(|| self.serve_with_room(lease, None)).flatten().unwrap_or(picks))
     }
 
     /// As [`Self::serve`], but only where the lease's job can be placed at once.
-    pub(in crate::lease) fn serve_with_room(self, lease: &'a Lease) -> Option<Vec<Pick<'a>>> {
-        self.serve_together(lease, Site { job: lease.terms.job.as_ref(), node: None, needs_room: true }).ok()
+    pub(in crate::lease) fn serve_with_room(
+        self,
+        lease: &'a Lease,
+        vacated: Option<&'a Name>,
+    ) -> Option<Vec<Pick<'a>>> {
+        self.serve_together(lease, Site { job: lease.terms.job.as_ref(), node: None, needs_room: true, vacated }).ok()
     }
 
     fn serve_together(mut self, lease: &'a Lease, site: Site<'a>) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
@@ -133,7 +145,9 @@ impl<'a> Draft<'a> {
         let room = |node| pool.limit(Scope::Node(node)).saturating_sub(self.count(pool, Scope::Node(node)).taken);
         let is_reachable =
             |unit: &&'a Resource| unit.node.as_ref().is_none_or(|node| site.accepts(self.cell, node) && room(node) > 0);
-        let free = pool.stock.free_fixed().filter_map(|id| self.unclaimed(id));
+        let returned = self.returned.iter().filter(|unit| unit.pool == *pool.name() && unit.declared().is_some());
+        let returned = returned.filter(|unit| !unit.disabled && !unit.doomed).map(|unit| &unit.id);
+        let free = returned.chain(pool.stock.free_fixed()).filter_map(|id| self.unclaimed(id));
         let suitable = free.filter(|unit| asks.iter().any(|ask| unit.matches(&ask.labels))).filter(is_reachable);
         let mut candidates: Vec<_> = match asks {
             [ask] if pool.spec.limit_per_node.is_none() => suitable.take(ask.count as usize).collect(),
@@ -199,7 +213,10 @@ impl<'a> Draft<'a> {
     fn count(&self, pool: &'a Pool, scope: Scope<'a>) -> Count {
         let (count, added) =
             (pool.stock.count(scope), self.added.get(&(pool.name(), scope)).copied().unwrap_or_default());
-        Count { taken: count.taken + added.taken, leased: count.leased + added.leased, ..count }
+        let is_in_scope = |unit: &&&Resource| unit.pool == *pool.name() && unit.scopes().any(|its| its == scope);
+        let returned = self.returned.iter().filter(is_in_scope).count() as u32;
+        let net = |present: u32, added: u32| (present + added).saturating_sub(returned);
+        Count { taken: net(count.taken, added.taken), leased: net(count.leased, added.leased), ..count }
     }
 
     /// What is still held from before an inventory changed counts against its size.
@@ -253,7 +270,7 @@ impl Site<'_> {
     }
 
     fn has_room(&self, cell: &Cell, node: &Name) -> bool {
-        self.job.is_none_or(|job| cell.has_room_for(job.incarnation, &job.group, node))
+        self.vacated == Some(node) || self.job.is_none_or(|job| cell.has_room_for(job.incarnation, &job.group, node))
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{Cell, Ids, LeaseId, Name, Timestamp};
 
 /// A request that can be served now.
 pub(super) struct Choice<'a> {
-    pub(super) lease: &'a Lease,
+    lease: &'a Lease,
     picks: Vec<Pick<'a>>,
     passed: Vec<&'a Lease>,
 }

@@ -96,7 +96,7 @@ impl Lease {
     }
 
     /// The same for two requests of which each fits exactly when the other does.
-    pub(super) fn shape(&self) -> u64 {
+    pub(crate) fn shape(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for ask in &self.terms.asks {
             (&ask.pool, &ask.key, &ask.labels, ask.count).hash(&mut hasher);
