@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, Name, Position, Record, Span, Timestamp, limits};
+use crate::{Hash, Name, Position, Receipt, Record, Span, Timestamp, limits};
 
 const LIFETIME: Span = Span::hours(24);
+const MOST_UNLOGGED: usize = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Receipts {
@@ -30,9 +31,21 @@ impl Receipts {
     }
 
     pub(super) fn apply(&mut self, record: &Record) {
-        let room = limits::RECEIPTS - usize::from(record.receipt.is_some());
+        self.make_room(limits::RECEIPTS - usize::from(record.receipt.is_some()), record.time);
+        if let Some(receipt) = &record.receipt {
+            self.keep(&record.actor, receipt, record.position, record.time);
+        }
+    }
+
+    /// For a command that wrote no record.
+    pub(super) fn keep_unlogged(&mut self, actor: &Name, receipt: &Receipt, position: Position, time: Timestamp) {
+        self.make_room(MOST_UNLOGGED - 1, time);
+        self.keep(actor, receipt, position, time);
+    }
+
+    fn make_room(&mut self, most: usize, now: Timestamp) {
         while let Some((time, key)) = self.oldest_first.front()
-            && (self.oldest_first.len() > room || *time + LIFETIME <= record.time)
+            && (self.oldest_first.len() > most || *time + LIFETIME <= now)
         {
             self.by_key.remove(key);
             self.oldest_first.pop_front();
@@ -41,12 +54,12 @@ impl Receipts {
             self.by_key.shrink_to_fit();
             self.oldest_first.shrink_to_fit();
         }
-        if let Some(receipt) = &record.receipt {
-            let (key, result) = (scoped(&record.actor, &receipt.key), receipt.result.to_string().into());
-            self.by_key
-                .insert(key, Kept { digest: receipt.digest, position: record.position, time: record.time, result });
-            self.oldest_first.push_back((record.time, key));
-        }
+    }
+
+    fn keep(&mut self, actor: &Name, receipt: &Receipt, position: Position, time: Timestamp) {
+        let (key, result) = (scoped(actor, &receipt.key), receipt.result.to_string().into());
+        self.by_key.insert(key, Kept { digest: receipt.digest, position, time, result });
+        self.oldest_first.push_back((time, key));
     }
 }
 

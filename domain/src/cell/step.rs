@@ -2,10 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::agenda::{Agenda, Owed, Topic};
+use super::{
+    agenda::{Agenda, Owed, Topic},
+    receipts::Receipts,
+};
 use crate::{
     Actor, Cell, Command, Event, FORMAT, Hash, Ids, Living, Name, Position, Receipt, Record, Refusal, Timestamp,
-    access, job, lease, node, operation,
+    access, job,
+    lease::{self, LeaseRequest},
+    node, operation,
 };
 
 /// After this many events a step leaves the rest of its work to the next, which keeps a record within its limit.
@@ -38,10 +43,12 @@ pub struct Outcome {
     pub result: Value,
 }
 
-/// What only the writer keeps. All of it can be derived from the state, so it is neither saved nor compared.
+/// What only the writer keeps. It is neither saved nor compared, and a new writer derives it from the state.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scratch {
     agenda: Agenda,
+    /// Of commands that changed nothing. A new writer begins with none.
+    unlogged: Receipts,
     pub(crate) scheduler: job::Scheduler,
     pub(crate) queue: operation::QueueScratch,
     pub(crate) leases: lease::LeaseScratch,
@@ -88,7 +95,7 @@ impl Cell {
         {
             return Ok(outcome);
         }
-        let name = command.name();
+        let (name, is_poll) = (command.name(), matches!(command, Command::Lease(LeaseRequest::DeclareWait(_))));
         let mut step = Step::new(self, now, seed, actor);
         let answer = step.decide(command).inspect_err(|refusal| {
             assert!(step.events.is_empty(), "{name} changed the cell and was then refused: {refusal}");
@@ -99,10 +106,13 @@ impl Cell {
             Answer::Now(result) => result,
             Answer::Lease(answer) => answer.render(self),
         };
+        let receipt = idempotency.map(|Idempotency { key, digest }| Receipt { key, digest, result: result.clone() });
         if events.is_empty() {
+            if let Some(receipt) = receipt.filter(|_| !is_poll) {
+                self.scratch.unlogged.keep_unlogged(&actor.name, &receipt, self.position, now);
+            }
             return Ok(Outcome { record: None, position: self.position, result });
         }
-        let receipt = idempotency.map(|Idempotency { key, digest }| Receipt { key, digest, result: result.clone() });
         let (position, actor) = (self.position + 1, actor.name);
         let record = Record { format: FORMAT, position, time: now, actor, command: name.into(), receipt, events };
         self.advance(&record);
@@ -110,7 +120,8 @@ impl Cell {
     }
 
     fn repeated(&self, actor: &Name, idempotency: &Idempotency, now: Timestamp) -> Result<Option<Outcome>, Refusal> {
-        let Some(kept) = self.receipts.find(actor, &idempotency.key, now) else { return Ok(None) };
+        let all = [&self.receipts, &self.scratch.unlogged];
+        let Some(kept) = all.into_iter().find_map(|it| it.find(actor, &idempotency.key, now)) else { return Ok(None) };
         if kept.digest != idempotency.digest {
             let (key, position) = (&idempotency.key, kept.position);
             let detail = format!("the idempotency key {key:?} was used for another request, at position {position}");

@@ -48,6 +48,21 @@ fn a_refusal_does_not_use_up_its_key() {
     assert_eq!(acquire(&server.api, &body, "key").result()["state"], "held");
 }
 
+#[test]
+fn a_repeat_of_what_changed_nothing_does_not_undo_later_work() {
+    let server = quiet_server();
+    let apply = |limit, key| {
+        let body = json!({"source": format!("pool \"p\" {{ limit = {limit} }}"), "filename": "p.hcl"});
+        server.api.try_command("ApplyPool", &body, key).unwrap()
+    };
+    apply(1, None).result();
+    let first = apply(1, Some("key")).body;
+    let later = apply(5, None).position();
+
+    assert_eq!((apply(1, Some("key")).body, head(&server.api)), (first, later));
+    apply(7, Some("key")).refused("idempotency_key_reused");
+}
+
 fn acquire(api: &Api, body: &Value, key: &str) -> Answer {
     api.try_command("AcquireLease", body, Some(key)).unwrap()
 }
