@@ -193,3 +193,10 @@ fn pool_status_shows_the_past_and_the_metrics_show_the_present() {
     assert_eq!(each(&then, "leases", "holder"), ["nightly"]);
     assert_eq!(pool(&server, "one")["leased"], 0);
 }
+
+#[test]
+fn a_program_that_is_missing_is_an_error_with_its_code_under_json() {
+    let server = serve(r#"pool "one" { limit = 1 }"#);
+    let error = server.berth(&["lease", "run", "--json", "one", "--", "/no/such"]).exits(127).json();
+    assert!(error["code"] == "cannot_run" && error["detail"].to_string().contains("/no/such"), "{error}");
+}

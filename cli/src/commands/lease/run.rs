@@ -90,8 +90,10 @@ fn supervise(keeper: &Keeper, command: &[OsString], mut latest: Renewal, context
     let guarded = &match spawn(command, &latest, context)? {
         Ok(guarded) => guarded,
         Err(error) => {
-            note!("berth: cannot run {}: {error}", command[0].display());
-            return Ok(Status::Code(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
+            let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+            let detail = format!("cannot run {}: {error}", command[0].display());
+            Error::failed("cannot_run", detail).with("status", status).report(context.json);
+            return Err(Error::quietly(status));
         }
     };
     let sender = keeper.sender.clone();

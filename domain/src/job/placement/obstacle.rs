@@ -145,7 +145,10 @@ impl Placer {
 fn in_the_way(cell: &Cell, obstacle: Obstacle, node: &Name, causes: &mut Vec<Subject>) -> Option<String> {
     let (job, allocation) = match obstacle {
         Obstacle::Port(port) => cell.jobs.find_allocation(cell.jobs.usage(node).port_holder(port)?)?,
-        Obstacle::Short { .. } => cell.jobs.on_node(node).find(|(_, allocation)| !allocation.is_wanted())?,
+        Obstacle::Short { cpu, memory, disk } => cell.jobs.on_node(node).find(|(_, allocation)| {
+            let held = allocation.placement.reserved;
+            !allocation.is_wanted() && (cpu && held.cpu > 0 || memory && held.memory > 0 || disk && held.disk > 0)
+        })?,
         Obstacle::Down | Obstacle::Ineligible => {
             causes.push(Subject::Node(node.clone()));
             return None;
