@@ -442,7 +442,7 @@ fn an_update_or_a_drain_keeps_a_services_slot_from_those_that_wait() {
     let mut rig = with_pools([semaphore("p")]);
     rig.run(leasing("p", service("one")));
     rig.run(leasing("p", service("two")));
-    assert_eq!(blocked(&rig, "two"), "it waits its turn for pool p");
+    assert_eq!(blocked(&rig, "two"), "it waits for a lease of pool p");
 
     rig.run(rebuilt(leasing("p", service("one"))));
     assert_eq!((versions(&rig, "one"), rig.runs("two").len()), (vec![1], 0));
@@ -535,7 +535,7 @@ fn a_waiting_job_follows_the_operators_overrides() {
     let mut rig = with_pools([boards(&["n1"])]);
     acquire(&mut rig, "script", "p", false);
     rig.run(leasing("p", service("web")));
-    for (action, reason) in [(Override::Disable, "out of its reach"), (Override::Enable, "waits its turn")] {
+    for (action, reason) in [(Override::Disable, "out of its reach"), (Override::Enable, "waits for a lease")] {
         request(&mut rig, LeaseRequest::Override { resource: "board-n1".into(), action });
         assert!(blocked(&rig, "web").contains(reason), "{}", blocked(&rig, "web"));
     }

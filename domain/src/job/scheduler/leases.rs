@@ -101,7 +101,7 @@ fn waiting(step: &mut Step, id: IncarnationId, asks: &[LeaseAsk], wait: Wait) ->
     let pools = listed(asks.iter().map(|ask| &ask.pool).collect::<BTreeSet<_>>());
     Some(Hindrance::Lease(match wait {
         Wait::ForHolders if step.cell.jobs[id].spec().kind.runs_to_completion() => return None,
-        Wait::ForHolders => format!("it waits its turn for pool {pools}"),
+        Wait::ForHolders => format!("it waits for a lease of pool {pools}"),
         Wait::OutOfReach => {
             step.cell.scratch.scheduler.unleased.insert(id);
             format!("what it needs of pool {pools} is out of its reach")

@@ -55,8 +55,8 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
                     let is_at_stake = !asks.is_empty() && old.is_ready();
                     match if is_at_stake { lease::prospect(cell, id, old, asks, stays) } else { Prospect::Inherits } {
                         Prospect::Inherits => allowed -= 1,
-                        // Its slots may be those that an earlier successor counts on. That one's grant brings a new look.
-                        Prospect::Free if job.claims().any(|claim| claim.group == *group) => return None,
+                        // The successor of one that is stopping may count on the same slots.
+                        Prospect::Free if job.tally(group).stopping > 0 => return None,
                         Prospect::Free => allowed = 0,
                         Prospect::Unsettled => {
                             step.cell.scratch.scheduler.unsettled.insert(id);
