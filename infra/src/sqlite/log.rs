@@ -1,8 +1,6 @@
 //! The log as one SQLite table.
 
 use std::{
-    io,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, PoisonError},
     thread,
@@ -14,6 +12,10 @@ use berth_domain::{
     log::{Claim, Cursor, EventLog, Leadership, LogError, LogReader, LogWriter},
 };
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Statement, types::ValueRef};
+use rustix::{
+    fs::{AtFlags, CWD, StatxFlags, statx},
+    io::Errno,
+};
 
 use super::{connect, connect_reader, create_private, is_damage};
 use crate::{IfMissing, Import, READ_BYTES, lock, not_empty, not_held};
@@ -74,7 +76,7 @@ impl SqliteLog {
         let files = [path.to_owned(), write_ahead_log(path)];
         Ok(Self(Arc::new(Shared {
             path: path.to_owned(),
-            files: files.into_iter().filter_map(|file| file.metadata().ok().map(|it| (file, it.ino()))).collect(),
+            files: files.into_iter().filter_map(|file| inode_of(&file).ok().map(|inode| (file, inode))).collect(),
             writable,
             connection: Mutex::new(connection),
             state: Mutex::new(State { head, ..State::default() }),
@@ -167,9 +169,9 @@ impl Import for SqliteLog {
 impl Shared {
     /// SQLite goes on writing to a file that was deleted, and all of that is lost with the process.
     fn check_in_place(&self) -> Result<(), LogError> {
-        let is_gone = |(file, inode): &&(PathBuf, u64)| match file.metadata() {
-            Ok(found) => found.ino() != *inode,
-            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        let is_gone = |(file, inode): &&(PathBuf, u64)| match inode_of(file) {
+            Ok(found) => found != *inode,
+            Err(error) => error == Errno::NOENT,
         };
         match self.files.iter().find(is_gone) {
             Some((file, _)) => Err(LogError::Damaged(format!("{} was moved or deleted while in use", file.display()))),
@@ -309,6 +311,11 @@ fn insert(statement: &mut Statement<'_>, record: &SealedRecord) -> rusqlite::Res
 fn stored_head(connection: &Connection) -> rusqlite::Result<Position> {
     let mut statement = connection.prepare_cached("SELECT coalesce(max(position), 0) FROM records")?;
     statement.query_row([], |row| row.get(0)).map(i64::cast_unsigned)
+}
+
+/// It asks for no time: Linux would then stamp the next write finely, which makes its fsync half as long again.
+fn inode_of(file: &Path) -> Result<u64, Errno> {
+    statx(CWD, file, AtFlags::empty(), StatxFlags::INO).map(|found| found.stx_ino)
 }
 
 fn write_ahead_log(path: &Path) -> PathBuf {
