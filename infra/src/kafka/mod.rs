@@ -8,6 +8,7 @@ mod feed;
 mod history;
 mod message;
 mod reader;
+mod retry;
 mod settings;
 mod topics;
 mod watch;
@@ -28,13 +29,19 @@ use history::History;
 use message::{Fence, Term};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use reader::Reader;
+use retry::patiently;
 pub use settings::KafkaSettings;
 use settings::{SEND_TIMEOUT, Trouble};
-use topics::Topics;
+use topics::{SETUP_TIMEOUT, Topics};
 use watch::{State, Watch};
 use writer::Writer;
 
 use crate::{IfMissing, Import, READ_BYTES, lock, not_empty, not_held};
+
+/// How long brokers that answer may take to serve the topics, as after their own start or the loss of one of them.
+const SETTLING: Duration = Duration::from_secs(45);
+/// After this long, the user is told what is waited for.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
 
 pub struct KafkaLog {
     shared: Arc<Shared>,
@@ -46,7 +53,7 @@ pub struct KafkaLog {
 
 struct Shared {
     settings: KafkaSettings,
-    topics: Topics,
+    topics: Arc<Topics>,
     history: History,
     watch: Arc<Watch>,
     producer: Mutex<Option<Arc<BaseProducer<Trouble>>>>,
@@ -55,12 +62,11 @@ struct Shared {
 impl KafkaLog {
     /// Opens it for writing. It refuses a topic whose settings may lose records.
     pub fn open(settings: &KafkaSettings, if_missing: IfMissing) -> Result<Self, LogError> {
-        let topics = Topics::connect(settings)?;
-        topics.prepare(if_missing)?;
-        if let Some(warning) = topics.verify()? {
-            tracing::warn!("{warning}");
-        }
-        let log = Self::over(settings, topics)?;
+        let log = Self::once_settled(settings, |topics| {
+            topics.prepare(if_missing)?;
+            topics.verify()?.inspect(|warning| tracing::warn!("{warning}"));
+            Ok(())
+        })?;
         // It connects in the background, and is ready when it comes to a takeover.
         log.shared.producer()?;
         Ok(log)
@@ -68,22 +74,20 @@ impl KafkaLog {
 
     /// Opens it for reading, whatever its settings, so that what is left of an unfit topic can be saved.
     pub fn inspect(settings: &KafkaSettings) -> Result<Self, LogError> {
-        let topics = Topics::connect(settings)?;
-        topics.prepare(IfMissing::Fail)?;
-        Self::over(settings, topics)
+        Self::once_settled(settings, |topics| topics.prepare(IfMissing::Fail))
     }
 
     /// Checks the brokers and the topic as [`Self::open`] would, and changes nothing. Returns a finding and a warning.
     pub fn examine(settings: &KafkaSettings) -> Result<(String, Option<String>), LogError> {
         let (topics, topic) = (Topics::connect(settings)?, &settings.log_topic);
-        if !topics.exist()? {
-            return Ok((
-                format!("{} broker(s) answer; a server will create the topic {topic}", topics.count_brokers()?),
-                None,
-            ));
-        }
-        let warning = topics.verify()?;
-        Ok((format!("the topic {topic} is fit, and holds {} messages", topics.end_of_log()?), warning))
+        patiently(SETUP_TIMEOUT, || {
+            if !topics.exist()? {
+                let brokers = topics.count_brokers()?;
+                return Ok((format!("{brokers} broker(s) answer; a server will create the topic {topic}"), None));
+            }
+            let warning = topics.verify()?;
+            Ok((format!("the topic {topic} is fit, and holds {} messages", topics.end_of_log()?), warning))
+        })
     }
 
     /// Fails if an import has begun and not finished.
@@ -98,7 +102,22 @@ impl KafkaLog {
         Ok(())
     }
 
-    fn over(settings: &KafkaSettings, topics: Topics) -> Result<Self, LogError> {
+    fn once_settled(
+        settings: &KafkaSettings,
+        prepare: impl Fn(&Topics) -> Result<(), LogError>,
+    ) -> Result<Self, LogError> {
+        let (topics, began, mut has_told) = (Arc::new(Topics::connect(settings)?), Instant::now(), false);
+        patiently(SETTLING, || {
+            prepare(&topics).and_then(|()| Self::over(settings, topics.clone())).inspect_err(|error| {
+                if !has_told && began.elapsed() > QUIET_WAIT && matches!(error, LogError::Unavailable(_)) {
+                    has_told = true;
+                    tracing::warn!("{error}; trying again for up to {SETTLING:?}");
+                }
+            })
+        })
+    }
+
+    fn over(settings: &KafkaSettings, topics: Arc<Topics>) -> Result<Self, LogError> {
         let (news, beat_feed, history) = (Feed::of_news(settings)?, Feed::of_beats(settings)?, History::new(settings));
         let end = topics.end_of_log()?;
         if end > 0 && history.seen_at(0)?.is_none() {

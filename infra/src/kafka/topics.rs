@@ -1,21 +1,22 @@
 //! Making a cell's two topics, and checking that they are fit to hold it.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::{thread, time::Duration};
 
 use berth_domain::log::LogError;
 use rdkafka::{
     admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication},
+    metadata::Metadata,
     producer::{BaseProducer, Producer},
     types::{RDKafkaErrorCode, RDKafkaRespErr},
 };
 
-use super::settings::{KafkaSettings, MESSAGE_BYTES, Trouble};
+use super::{
+    retry::patiently,
+    settings::{KafkaSettings, MESSAGE_BYTES, Trouble},
+};
 use crate::IfMissing;
 
-const SETUP_TIMEOUT: Duration = Duration::from_secs(8);
+pub(super) const SETUP_TIMEOUT: Duration = Duration::from_secs(8);
 const ASK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Each setting of the log's topic, and what another value would mean.
@@ -41,15 +42,19 @@ struct Layout {
 }
 
 impl Topics {
+    /// Returns once a broker has answered.
     pub(super) fn connect(settings: &KafkaSettings) -> Result<Self, LogError> {
-        Ok(Self { settings: settings.clone(), client: settings.client(&[])? })
+        let topics = Self { settings: settings.clone(), client: settings.client(&[])? };
+        patiently(SETUP_TIMEOUT, || topics.metadata(&settings.log_topic))?;
+        Ok(topics)
     }
 
     /// The first offset, and the one after the last.
     pub(super) fn extent(&self, topic: &str) -> Result<(u64, u64), LogError> {
-        self.client.poll(Duration::ZERO);
-        let (first, end) =
-            self.client.client().fetch_watermarks(topic, 0, ASK_TIMEOUT).map_err(|error| self.failed(error))?;
+        let (first, end) = patiently(ASK_TIMEOUT, || {
+            self.client.poll(Duration::ZERO);
+            self.client.client().fetch_watermarks(topic, 0, ASK_TIMEOUT).map_err(|error| self.failed(error))
+        })?;
         Ok((first.cast_unsigned(), end.cast_unsigned()))
     }
 
@@ -92,30 +97,28 @@ impl Topics {
             })?;
         }
         // A new topic takes a moment to reach every broker.
-        patiently(|| self.extent(log_topic).and_then(|_| self.extent(beat_topic))).map(drop)
+        self.extent(log_topic).and_then(|_| self.extent(beat_topic)).map(drop)
     }
 
     /// Refuses a topic that may lose records. Returns a warning if there is a risk that cannot be helped.
     pub(super) fn verify(&self) -> Result<Option<String>, LogError> {
         let topic = &self.settings.log_topic;
-        let layout = patiently(|| match self.layout(topic)? {
-            layout if layout.partitions.is_empty() => Err(self.failed(format!("a broker does not know {topic}"))),
-            layout => Ok(layout),
-        })?;
-        let [replicas] = layout.partitions[..] else {
-            return Err(self.unfit(&format!(
-                "it has {} partitions, and only one keeps records in order",
-                layout.partitions.len()
-            )));
+        let layout = self.layout(topic)?;
+        let replicas = match layout.partitions[..] {
+            [] => return Err(self.failed(format!("a broker does not know {topic}"))),
+            [replicas] => replicas,
+            ref many => {
+                return Err(
+                    self.unfit(&format!("it has {} partitions, and only one keeps records in order", many.len()))
+                );
+            }
         };
         let admin: AdminClient<Trouble> = self.settings.client(&[])?;
-        let described = patiently(|| {
-            let answers = wait_for(admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options()))?;
-            let answer = answers.map_err(|error| self.failed(error))?.pop().and_then(Result::ok);
-            answer
-                .filter(|found| !found.entries.is_empty())
-                .ok_or_else(|| self.failed(format!("cannot read the settings of {topic}")))
-        })?;
+        let answers = wait_for(admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options()))?;
+        let answer = answers.map_err(|error| self.failed(error))?.pop().and_then(Result::ok);
+        let described = answer
+            .filter(|found| !found.entries.is_empty())
+            .ok_or_else(|| self.failed(format!("cannot read the settings of {topic}")))?;
         let value = |key| described.get(key).and_then(|entry| entry.value.as_deref()).unwrap_or_default();
         let at_least = |key, least: &str| value(key).parse::<u64>().ok() >= least.parse().ok();
         let wrong = |key, wanted, meaning| self.unfit(&format!("{meaning} ({key}={}); set {key}={wanted}", value(key)));
@@ -137,9 +140,12 @@ impl Topics {
         }))
     }
 
+    fn metadata(&self, topic: &str) -> Result<Metadata, LogError> {
+        self.client.client().fetch_metadata(Some(topic), SETUP_TIMEOUT).map_err(|error| self.failed(error))
+    }
+
     fn layout(&self, topic: &str) -> Result<Layout, LogError> {
-        let metadata =
-            self.client.client().fetch_metadata(Some(topic), SETUP_TIMEOUT).map_err(|error| self.failed(error))?;
+        let metadata = self.metadata(topic)?;
         let mut partitions = Vec::new();
         for found in metadata.topics() {
             match found.error() {
@@ -155,6 +161,8 @@ impl Topics {
     /// the others list those that are up, and lag behind.
     fn create<'a>(&self, name: &'a str, set_up: fn(NewTopic<'a>, i32) -> NewTopic<'a>) -> Result<(), LogError> {
         let admin: AdminClient<Trouble> = self.settings.client(&[])?;
+        // It refuses every number while no broker is ready, which is no reason to settle for fewer than there are.
+        let fewest = i32::try_from(self.count_brokers()?).unwrap_or(i32::MAX).max(1);
         let mut replicas = 3;
         loop {
             let topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas))
@@ -163,7 +171,7 @@ impl Topics {
             match answers.map_err(|error| self.failed(error))?.pop() {
                 // Another server that starts at the same time may have been first.
                 None | Some(Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => return Ok(()),
-                Some(Err((_, RDKafkaErrorCode::InvalidReplicationFactor))) if replicas > 1 => replicas -= 1,
+                Some(Err((_, RDKafkaErrorCode::InvalidReplicationFactor))) if replicas > fewest => replicas -= 1,
                 Some(Err((_, error))) => return Err(self.failed(format!("cannot create the topic {name}: {error}"))),
             }
         }
@@ -182,18 +190,6 @@ impl Topics {
 
 fn options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(SETUP_TIMEOUT)).operation_timeout(Some(SETUP_TIMEOUT))
-}
-
-fn patiently<T>(mut attempt: impl FnMut() -> Result<T, LogError>) -> Result<T, LogError> {
-    let began = Instant::now();
-    loop {
-        match attempt() {
-            Err(LogError::Unavailable(_)) if began.elapsed() < SETUP_TIMEOUT => {
-                thread::sleep(Duration::from_millis(25))
-            }
-            result => return result,
-        }
-    }
 }
 
 /// It runs on a thread of its own, since the caller's may belong to another runtime.

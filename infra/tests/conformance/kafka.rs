@@ -13,7 +13,13 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, Producer},
 };
 
-use crate::{PATIENCE, chain, damage, fresh_cell, logs, logs::Place, read_all, service};
+use crate::{
+    PATIENCE, chain, damage, fresh_cell, logs,
+    logs::Place,
+    read_all,
+    relay::{Cut, Kind, Relay},
+    service,
+};
 
 struct Topic {
     cell: String,
@@ -136,6 +142,54 @@ fn a_topic_that_has_lost_its_start_is_refused() {
 #[test]
 fn a_missing_topic_is_made_only_if_asked_for() {
     assert!(damage(KafkaLog::open(&Topic::default().settings(), IfMissing::Fail)).contains("there is no topic"));
+}
+
+/// Clients lose connections while a cluster is starting, and whenever one of its brokers restarts.
+#[test]
+fn a_lost_connection_fails_no_step_of_opening() {
+    let requests: [(Kind, &[usize]); 6] = [
+        (Kind::ApiVersions, &[0, 1, 2]),
+        (Kind::Metadata, &[0, 1, 2, 3, 4, 5]),
+        (Kind::CreateTopics, &[0, 1, 2, 5]),
+        (Kind::DescribeConfigs, &[0]),
+        (Kind::ListOffsets, &[0, 3, 4]),
+        (Kind::ListOffsets, &[7, 8, 11]),
+    ];
+    thread::scope(|scope| {
+        for (kind, places) in requests {
+            scope.spawn(move || {
+                for &after in places {
+                    let (relay, cut) =
+                        (Relay::to(&service("BERTH_TEST_KAFKA")), Cut { kind, after, arrives: after % 2 == 1 });
+                    relay.plan(cut);
+                    let log = KafkaLog::open(
+                        &KafkaSettings::new(&relay.address.to_string(), &fresh_cell()),
+                        IfMissing::Create,
+                    );
+                    assert_eq!(log.and_then(|log| log.head()), Ok(0), "{cut:?}");
+                    assert!(relay.has_cut(), "{cut:?}");
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_lost_connection_fails_no_look_at_a_log() {
+    let (topic, records) = (Topic::default(), chain(3, ""));
+    topic.open().claim("here").unwrap().writer.append(&records).unwrap();
+    let relay = Relay::to(&service("BERTH_TEST_KAFKA"));
+    let settings = KafkaSettings::new(&relay.address.to_string(), &topic.cell);
+    for kind in [Kind::Metadata, Kind::DescribeConfigs, Kind::ListOffsets] {
+        relay.plan(Cut { kind, after: 0, arrives: false });
+        assert!(KafkaLog::examine(&settings).unwrap().0.contains("is fit") && relay.has_cut());
+    }
+    relay.plan(Cut { kind: Kind::Fetch, after: 0, arrives: false });
+    let log = KafkaLog::inspect(&settings).unwrap();
+    assert!(relay.has_cut());
+    relay.plan(Cut { kind: Kind::ListOffsets, after: 0, arrives: false });
+    assert_eq!(read_all(&log), records);
+    assert!(relay.has_cut());
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod kafka;
 mod logs;
 mod postgres;
+mod relay;
 mod snapshots;
 mod sqlite;
 mod views;
