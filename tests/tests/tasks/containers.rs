@@ -16,6 +16,27 @@ fn contained(source: &str, config: &str) -> String {
     source.replace("raw_exec", "docker").replace("config {\n", &config)
 }
 
+/// Starts the service `web`, which is not restarted, and gives its pid.
+fn run_once(server: &Server) -> u32 {
+    server.run_job(&contained(&job_file("web", "exec sleep 600", ["", ONE_TRY, ""]), ""));
+    let pid = await_pid(server, "web", None);
+    server.await_state("web", "active");
+    pid
+}
+
+#[test]
+fn a_data_folder_of_any_name_can_be_mounted() {
+    let sandbox = Sandbox::new();
+    let _engine = Engine::start(&sandbox);
+    let server = Server::start_in(&sandbox, "at 12:30", &[]);
+    let script = "echo kept > /local/kept/note; cat /mounted/note; touch /mounted/other";
+    let job = contained(&once("box", script, "", ""), "volumes = [\"local/kept:/mounted:ro\"]");
+
+    assert_tells(&run_to_end(&server, &job), "exited with status 1");
+    assert_eq!(server.berth(&["logs", "box"]).ok().stdout, "kept\n");
+    server.berth(&["logs", "box", "--stderr"]).ok().says("Read-only file system");
+}
+
 #[test]
 fn a_container_gets_its_settings_and_leaves_its_output_and_status() {
     let (server, engine) = start();
@@ -107,9 +128,7 @@ fn a_bridge_is_shared_by_a_group_publishes_its_ports_and_goes_with_it() {
 #[test]
 fn without_its_engine_and_its_supervisor_a_container_is_still_killed_and_later_removed() {
     let (server, mut engine) = start();
-    server.run_job(&contained(&job_file("web", "exec sleep 600", ["", ONE_TRY, ""]), ""));
-    let pid = await_pid(&server, "web", None);
-    server.await_state("web", "active");
+    let pid = run_once(&server);
 
     engine.kill();
     signal(supervisor(&server), Signal::KILL);
@@ -124,9 +143,7 @@ fn without_its_engine_and_its_supervisor_a_container_is_still_killed_and_later_r
 #[test]
 fn a_container_that_ends_while_its_engine_is_away_is_down_and_keeps_its_status() {
     let (server, mut engine) = start();
-    server.run_job(&contained(&job_file("web", "exec sleep 600", ["", ONE_TRY, ""]), ""));
-    let pid = await_pid(&server, "web", None);
-    server.await_state("web", "active");
+    let pid = run_once(&server);
 
     engine.kill();
     signal(pid, Signal::KILL);

@@ -145,7 +145,10 @@ fn inherited_limits() -> Variables {
 
 fn mounts(run: &Run, scope: &Scope, container: &Container) -> Result<(Vec<String>, Vec<Value>), String> {
     let folder = run.folder();
-    let mut binds = Vec::new();
+    let bind = |source: &Path, target: &str, read_only: bool| json!({"Type": "bind", "Source": source, "Target": Path::new("/").join(target), "ReadOnly": read_only});
+    let own =
+        [(folder.allocation.shared(), "alloc"), (folder.part("local"), "local"), (folder.part("secrets"), "secrets")];
+    let (mut binds, mut mounts) = (Vec::new(), Vec::from(own.map(|(source, target)| bind(&source, target, false))));
     for volume in &container.volumes {
         let (source, rest) =
             volume.split_once(':').ok_or_else(|| format!("its volume {volume} is not SOURCE:TARGET"))?;
@@ -154,12 +157,13 @@ fn mounts(run: &Run, scope: &Scope, container: &Container) -> Result<(Vec<String
         if source.starts_with(&*folder.allocation.root.to_string_lossy()) && !Path::new(&source).exists() {
             std::fs::create_dir_all(&source).cannot(format_args!("make the folder {source}"))?;
         }
-        binds.push(format!("{source}:{rest}"));
+        // The engine splits a bind at each colon. A mount is not split, but knows fewer options.
+        match rest.split_once(':').unwrap_or((rest, "rw")) {
+            _ if !source.contains(':') => binds.push(format!("{source}:{rest}")),
+            (target, mode @ ("ro" | "rw")) => mounts.push(bind(Path::new(&source), target, mode == "ro")),
+            (_, mode) => return Err(format!("its volume {volume} cannot be {mode}, since {source} has a colon in it")),
+        }
     }
-    let bind = |source: &Path, target: &str, read_only: bool| json!({"Type": "bind", "Source": source, "Target": Path::new("/").join(target), "ReadOnly": read_only});
-    let own =
-        [(folder.allocation.shared(), "alloc"), (folder.part("local"), "local"), (folder.part("secrets"), "secrets")];
-    let mut mounts = Vec::from(own.map(|(source, target)| bind(&source, target, false)));
     for volume in &run.spec().volume_mounts {
         let (source, read_only) = run.volume(volume)?;
         mounts.push(bind(&source, &scope.fill(&volume.destination), read_only));
