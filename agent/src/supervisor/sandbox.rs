@@ -46,6 +46,8 @@ pub(crate) enum Content {
     /// An empty folder in memory, with this mode.
     Empty(u32),
     Processes,
+    /// Pseudo-terminals, apart from the node's.
+    Terminals,
     SymbolicLink(PathBuf),
 }
 
@@ -124,6 +126,10 @@ impl Mount {
             (Content::Empty(mode), _) => {
                 let options = std::ffi::CString::new(format!("mode={mode:o}"))?;
                 Ok(mount::mount("tmpfs", target, "tmpfs", flags, options.as_c_str())?)
+            }
+            (Content::Terminals, _) => {
+                let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+                Ok(mount::mount("devpts", target, "devpts", flags, c"newinstance,ptmxmode=666,mode=620")?)
             }
             _ => Ok(mount::mount("proc", target, "proc", flags, None)?),
         }

@@ -37,6 +37,8 @@ fn exec_has_its_own_processes_a_read_only_system_and_no_privileges() {
     });
     let script = "sleep 777 & echo reopened > /dev/stdout";
     assert_eq!(server.berth(&["exec", "web", "--", "sh", "-c", script]).ok().stdout, "reopened\n");
+    let script = "exec 3<> /dev/ptmx; echo /dev/pts/*";
+    assert_eq!(server.berth(&["exec", "web", "--", "sh", "-c", script]).ok().stdout, "/dev/pts/0 /dev/pts/ptmx\n");
     server.berth(&["stop", "web"]).ok();
     assert!(!is_alive(pid));
     let as_root = once("root", "true", "", "user = \"root\"").replace("raw_exec", "exec");

@@ -20,7 +20,8 @@ pub(super) const HOME: &str = "/task";
 const SYSTEM: [&str; 9] =
     ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/sbin", "/usr", "/run/resolvconf", "/run/systemd/resolve"];
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
-const LINKS: [(&str, &str); 7] = [
+const LINKS: [(&str, &str); 8] = [
+    ("/dev/ptmx", "pts/ptmx"),
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
@@ -50,6 +51,7 @@ fn own_root(run: &Run, scope: &Scope) -> Result<Vec<Mount>, String> {
     let folder = run.folder();
     mounts.extend([
         mount("/dev/shm", Content::Empty(SHARED)),
+        mount("/dev/pts", Content::Terminals),
         mount("/proc", Content::Processes),
         mount(HOME, Content::Bind(folder.path())),
         mount("/alloc", Content::Bind(folder.allocation.shared())),
