@@ -53,23 +53,26 @@ impl<'a> Draft<'a> {
     }
 
     /// A pick for each unit, or the first ask that cannot have all of its own.
-    pub(in crate::lease) fn serve(self, lease: &'a Lease) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
-        let site = Site { job: lease.terms.job.as_ref(), ..Site::default() };
-        let picks = self.clone().serve_together(lease, site)?;
+    pub(in crate::lease) fn serve(mut self, lease: &'a Lease) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
+        let site = Site::of(lease);
+        if site.job.is_none() {
+            return self.serve_at(lease, site);
+        }
+        let picks = self.serve_together(lease, site)?;
         let is_cramped = picks.iter().find_map(Pick::node).is_some_and(|node| !site.has_room(self.cell, node));
         Ok(is_cramped.then(|| self.serve_with_room(lease, None)).flatten().unwrap_or(picks))
     }
 
     /// As [`Self::serve`], but only where the lease's job can be placed at once.
     pub(in crate::lease) fn serve_with_room(
-        self,
+        &self,
         lease: &'a Lease,
         vacated: Option<&'a Name>,
     ) -> Option<Vec<Pick<'a>>> {
-        self.serve_together(lease, Site { job: lease.terms.job.as_ref(), node: None, needs_room: true, vacated }).ok()
+        self.serve_together(lease, Site { needs_room: true, vacated, ..Site::of(lease) }).ok()
     }
 
-    fn serve_together(mut self, lease: &'a Lease, site: Site<'a>) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
+    fn serve_together(&self, lease: &'a Lease, site: Site<'a>) -> Result<Vec<Pick<'a>>, &'a LeaseAsk> {
         let anywhere = self.clone().serve_at(lease, site)?;
         let nodes: BTreeSet<_> = anywhere.iter().filter_map(Pick::node).collect();
         if site.job.is_none() || nodes.len() < 2 {
@@ -77,20 +80,14 @@ impl<'a> Draft<'a> {
         }
         // An allocation runs on one node.
         let hosts = self.cell.nodes.iter().map(|node| &node.name).filter(|node| site.accepts(self.cell, node));
-        for node in hosts {
-            let before = self.clone();
-            if let Ok(picks) = self.serve_at(lease, Site { node: Some(node), ..site }) {
-                return Ok(picks);
-            }
-            self = before;
-        }
-        Err(&lease.terms.asks[0])
+        let mut attempts = hosts.map(|node| self.clone().serve_at(lease, Site { node: Some(node), ..site }));
+        attempts.find_map(Result::ok).ok_or(&lease.terms.asks[0])
     }
 
     /// Sets aside as much as the request can use.
     pub(super) fn keep_for(&mut self, lease: &'a Lease) {
         for asks in lease.parts() {
-            self.pick(asks, Site { job: lease.terms.job.as_ref(), ..Site::default() });
+            self.pick(asks, Site::of(lease));
         }
     }
 
@@ -261,7 +258,11 @@ impl<'a> Pick<'a> {
     }
 }
 
-impl Site<'_> {
+impl<'a> Site<'a> {
+    fn of(lease: &'a Lease) -> Self {
+        Self { job: lease.terms.job.as_ref(), ..Self::default() }
+    }
+
     fn accepts(&self, cell: &Cell, node: &Name) -> bool {
         self.node.is_none_or(|only| only == node)
             && is_up(cell, node)
