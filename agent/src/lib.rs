@@ -25,7 +25,7 @@ use std::{
 pub use agent::{Agent, AgentError, HostVolume, Settings};
 pub use guard::{Guarded, GuardedEnd};
 pub use linux::clock::Uptime;
-pub use node::fingerprint::{examine_cgroups, examine_engine};
+pub use node::fingerprint::{examine_cgroups, examine_engine, host_name};
 
 /// The agent and [`Guarded`] execute the current program again. Its `main` must call this before all else.
 pub fn run_if_reexecuted() {

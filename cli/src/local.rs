@@ -24,10 +24,6 @@ pub(crate) fn default_data_folder() -> Result<PathBuf> {
         .ok_or_else(|| Error::usage("there is no home folder to keep data in; pass --data or set BERTH_DATA"))
 }
 
-pub(crate) fn machine_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
 pub(crate) struct LocalServer {
     pub(crate) address: String,
     pub(crate) token: Option<String>,

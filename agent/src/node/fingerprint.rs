@@ -40,7 +40,8 @@ pub fn examine_engine() -> Result<String, String> {
     Ok(format!("{product} {} at {}", found.version, found.socket.display()))
 }
 
-pub(super) fn host_name() -> String {
+/// The name that this machine's node has by default, and its `unique.hostname`.
+pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 

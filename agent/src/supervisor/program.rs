@@ -97,8 +97,8 @@ impl Workload for Program {
         }
         self.end.get_or_insert_with(|| host.explain(exit));
         // What it leaves behind gets the rest of the grace, except in a pid namespace, which ends with it.
-        self.killing |= self.plan.setting.inside.is_some();
         if self.plan.setting.inside.is_some() {
+            self.killing = true;
             // Orphans fall to the namespace's first process. While they live, their group's number is not reused.
             process::signal_child(-pid, libc::SIGKILL);
         }

@@ -23,8 +23,8 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(15);
 /// Check the server, Kafka, Postgres, cgroups and the container engine, and say how to mend each
 ///
 /// Give it the server's storage flags to check its storage too. Cgroups and the engine are this machine's, as its
-/// node or else this user sees them. `berth audit verify` checks the
-/// log's records. It changes nothing, and exits with 1 if a check fails.
+/// node or else this user sees them. It changes nothing, and exits with 1 if a check fails. The log's records are
+/// checked by `berth audit verify`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   berth doctor
@@ -202,7 +202,7 @@ fn engine(client: &Client) -> Verdict {
 
 /// The name of a node on this machine, and its value of the attribute. A service has other rights than a shell.
 fn attribute_here(client: &Client, attribute: &str) -> Option<(Name, String)> {
-    let host = local::machine_name();
+    let host = berth_agent::host_name();
     let is_here = |node: &NodeRow| node.status == "up" && node.attributes.get("unique.hostname") == Some(&host);
     let mut here = client.list("nodes", &[]).ok()?.into_iter().filter(is_here);
     here.find_map(|mut node| Some((node.name, node.attributes.remove(attribute)?)))

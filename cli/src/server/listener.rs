@@ -21,7 +21,7 @@ use tokio::{
 use crate::{
     client::parse_addresses,
     error::{Error, OrFail, Result},
-    local::{DEFAULT_LISTEN, machine_name},
+    local::DEFAULT_LISTEN,
 };
 
 /// A fleet's agents all connect at once after a restart.
@@ -135,7 +135,7 @@ impl Listener {
         match &self.endpoint.url {
             Some(url) => url.clone(),
             None if self.endpoint.address.ip().is_unspecified() => {
-                self.url_at(advertised.map_or_else(machine_name, str::to_owned))
+                self.url_at(advertised.map_or_else(berth_agent::host_name, str::to_owned))
             }
             None => self.url(),
         }
@@ -147,7 +147,7 @@ impl Listener {
         if !listened.is_unspecified() {
             return Some(listened);
         }
-        let named = (machine_name(), 0).to_socket_addrs().ok()?.map(|address| address.ip());
+        let named = (berth_agent::host_name(), 0).to_socket_addrs().ok()?.map(|address| address.ip());
         named.filter(|ip| !ip.is_loopback()).min_by_key(IpAddr::is_ipv6)
     }
 

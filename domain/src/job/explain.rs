@@ -1,6 +1,9 @@
 //! Why a job, an allocation or a deployment is as it is.
 
-use super::{ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, StopReason, placement::Placer};
+use super::{
+    ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, StopReason, placement::Placer,
+    scheduler::overlapping_child,
+};
 use crate::{
     AllocationId, Cell, DeploymentId, IncarnationId, Subject,
     lease::{self, JobLease},
@@ -47,8 +50,7 @@ pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
     }
     if let Some(next) = job.next_launch {
         finding.add(format!("its next launch is at {next}"), None, []);
-        let skips = job.spec().periodic.as_ref().is_some_and(|periodic| periodic.prohibit_overlap);
-        if let Some(child) = cell.jobs.busy_children(id).find(|child| skips && !child.is_down()) {
+        if let Some(child) = overlapping_child(cell, job) {
             let clause = format!("that is skipped unless {} has ended by then", child.name);
             finding.add(clause, None, [Subject::Job(child.incarnation)]);
         }

@@ -17,7 +17,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{connect, connect_reader, create_private, is_damage};
+use super::{connect, connect_reader, create_private, is_damage, side_file};
 use crate::{IfMissing, Import, READ_BYTES, lock, not_empty, not_held};
 
 /// With `synchronous = FULL`, a commit to the write-ahead log is one fsync.
@@ -73,7 +73,7 @@ impl SqliteLog {
     fn over(path: &Path, connection: rusqlite::Result<Connection>, writable: bool) -> Result<Self, LogError> {
         let connection = connection.map_err(|error| failure(path, &error))?;
         let head = stored_head(&connection).map_err(|error| failure(path, &error))?;
-        let files = [path.to_owned(), write_ahead_log(path)];
+        let files = [path.to_owned(), side_file(path, "-wal")];
         Ok(Self(Arc::new(Shared {
             path: path.to_owned(),
             files: files.into_iter().filter_map(|file| inode_of(&file).ok().map(|inode| (file, inode))).collect(),
@@ -316,12 +316,6 @@ fn stored_head(connection: &Connection) -> rusqlite::Result<Position> {
 /// It asks for no time: Linux would then stamp the next write finely, which makes its fsync half as long again.
 fn inode_of(file: &Path) -> Result<u64, Errno> {
     statx(CWD, file, AtFlags::empty(), StatxFlags::INO).map(|found| found.stx_ino)
-}
-
-fn write_ahead_log(path: &Path) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push("-wal");
-    name.into()
 }
 
 fn check_exists(path: &Path) -> Result<(), LogError> {

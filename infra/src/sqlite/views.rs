@@ -9,7 +9,7 @@ use std::{
 use berth_projections::store::{Change, Checkpoint, Page, Selected, Selection, StoreError, Table, ViewStore};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params_from_iter};
 
-use super::{connect, connect_reader, create_private, is_damage};
+use super::{connect, connect_reader, create_private, is_damage, side_file};
 use crate::{
     lock,
     view_sql::{Dialect, Query, read_checkpoint, table_name, write_checkpoint},
@@ -56,9 +56,7 @@ impl SqliteViews {
     /// Removes the file, and those that SQLite keeps beside it.
     pub fn delete(path: &Path) -> io::Result<()> {
         ["-wal", "-shm", ""].iter().try_for_each(|suffix| {
-            let mut name = path.as_os_str().to_owned();
-            name.push(suffix);
-            fs::remove_file(name)
+            fs::remove_file(side_file(path, suffix))
                 .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Cell, IncarnationId, Name, Refusal, Span, Timestamp,
+    Cell, IncarnationId, Refusal, Span, Timestamp,
     cell::Step,
     job::{
         Job, JobCommand, schedule,
@@ -33,7 +33,7 @@ pub(super) fn keep_schedule(step: &mut Step, id: IncarnationId) {
     // However many were missed while no server ran, one is made up.
     let mut next = schedule::next_launch(periodic, step.now);
     if let Some(due) = due.filter(|_| !periodic.disabled) {
-        match living_child(step.cell, job).filter(|_| periodic.prohibit_overlap) {
+        match overlapping_child(step.cell, job).map(|child| child.name.clone()) {
             Some(_) if step.now.since(due) > LATE => next = next.into_iter().chain([step.now + TIME_TO_REPORT]).min(),
             Some(living) => _ = run(step, id, JobCommand::SkipLaunch { living }),
             None => launch_or_fail(step, id, due),
@@ -44,11 +44,11 @@ pub(super) fn keep_schedule(step: &mut Step, id: IncarnationId) {
 
 pub(in crate::job) fn launch_by_hand(step: &mut Step, id: IncarnationId) -> Result<Value, Refusal> {
     let job = &step.cell.jobs[id];
-    let Some(periodic) = job.spec().periodic.as_ref().filter(|_| job.spec().parameterized.is_none()) else {
+    if job.spec().periodic.is_none() || job.spec().parameterized.is_some() {
         return Err(Refusal::conflict("not_periodic", format!("{} is not a periodic job", job.name)));
-    };
+    }
     check_started(job)?;
-    if let Some(living) = living_child(step.cell, job).filter(|_| periodic.prohibit_overlap) {
+    if let Some(Job { name: living, .. }) = overlapping_child(step.cell, job) {
         return Err(Refusal::conflict(
             "overlap",
             format!("{living} has not ended, and {} prohibits overlap", job.name),
@@ -100,9 +100,11 @@ fn child_of(parent: &Job, name: String) -> JobSpec {
     JobSpec { name: name.into(), supervision, ..JobSpec::clone(parent.spec()) }
 }
 
-fn living_child(cell: &Cell, parent: &Job) -> Option<Name> {
+/// The one that keeps the parent from its next launch, if it prohibits overlap.
+pub(in crate::job) fn overlapping_child<'a>(cell: &'a Cell, parent: &Job) -> Option<&'a Job> {
+    parent.spec().periodic.as_ref().filter(|periodic| periodic.prohibit_overlap)?;
     let lives = |child: &&Job| !child.is_down() || operation::has_work(cell, child.incarnation);
-    cell.jobs.busy_children(parent.incarnation).find(lives).map(|child| child.name.clone())
+    cell.jobs.busy_children(parent.incarnation).find(lives)
 }
 
 fn check_started(Job { name, state, .. }: &Job) -> Result<(), Refusal> {

@@ -13,7 +13,7 @@ mod waiters;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) use launch::{dispatch, launch_by_hand};
+pub(super) use launch::{dispatch, launch_by_hand, overlapping_child};
 pub(super) use leases::release;
 
 use super::{JobEvent, placement::Floor};

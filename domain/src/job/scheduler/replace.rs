@@ -39,41 +39,43 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
         let node = cell.nodes.get(old.node());
         if step.room() == 0 {
             break;
-        } else if keeps_shape[&old.placement.version] && node.is_some_and(|node| placer.suits(cell, node)) {
+        }
+        if keeps_shape[&old.placement.version] && node.is_some_and(|node| placer.suits(cell, node)) {
             allowed = allowed.saturating_sub(u32::from(!old.is_sound()));
             run(step, id, JobCommand::Update { allocation, now: step.now });
-        } else if allowed > 0 {
-            // What runs is not stopped for a successor that has nowhere to go.
-            let obstacle = node.map_or(Some(Obstacle::Down), |node| placer.obstacle(cell, node, Some(old)));
-            let (asks, stays) = (&placer.group().leases, obstacle.is_none());
-            match obstacle {
-                Some(obstacle) if is_stationed => cramped.extend(obstacle.is_shortage().then(|| old.node().clone())),
-                Some(_) if placer.choose(cell, &[], &mut step.ids).is_none() => {
-                    return Some(Hindrance::Room(Box::new(placer)));
-                }
-                _ => {
-                    let is_at_stake = !asks.is_empty() && old.is_ready();
-                    match if is_at_stake { lease::prospect(cell, id, old, asks, stays) } else { Prospect::Inherits } {
-                        Prospect::Inherits => allowed -= 1,
-                        // The successor of one that is stopping may count on the same slots.
-                        Prospect::Free if job.tally(group).stopping > 0 => return None,
-                        Prospect::Free => allowed = 0,
-                        Prospect::Unsettled => {
-                            step.cell.scratch.scheduler.unsettled.insert(id);
-                            return None;
-                        }
-                        Prospect::Hindered(cause) => {
-                            leases::look_on(step, id, asks);
-                            waiters::add(step, id, &placer, true);
-                            let cause =
-                                format!("the old allocations stay, since a new one would get no lease: {cause}");
-                            return Some(Hindrance::Lease(cause));
-                        }
-                    }
-                    run(step, id, JobCommand::Evict { allocation, reason: StopReason::Outdated });
-                }
+            continue;
+        }
+        if allowed == 0 {
+            continue;
+        }
+        // What runs is not stopped for a successor that has nowhere to go.
+        let obstacle = node.map_or(Some(Obstacle::Down), |node| placer.obstacle(cell, node, Some(old)));
+        let (asks, stays) = (&placer.group().leases, obstacle.is_none());
+        if let Some(obstacle) = obstacle.filter(|_| is_stationed) {
+            cramped.extend(obstacle.is_shortage().then(|| old.node().clone()));
+            continue;
+        }
+        if !stays && placer.choose(cell, &[], &mut step.ids).is_none() {
+            return Some(Hindrance::Room(Box::new(placer)));
+        }
+        let is_at_stake = !asks.is_empty() && old.is_ready();
+        match if is_at_stake { lease::prospect(cell, id, old, asks, stays) } else { Prospect::Inherits } {
+            Prospect::Inherits => allowed -= 1,
+            // The successor of one that is stopping may count on the same slots.
+            Prospect::Free if job.tally(group).stopping > 0 => return None,
+            Prospect::Free => allowed = 0,
+            Prospect::Unsettled => {
+                step.cell.scratch.scheduler.unsettled.insert(id);
+                return None;
+            }
+            Prospect::Hindered(cause) => {
+                leases::look_on(step, id, asks);
+                waiters::add(step, id, &placer, true);
+                let cause = format!("the old allocations stay, since a new one would get no lease: {cause}");
+                return Some(Hindrance::Lease(cause));
             }
         }
+        run(step, id, JobCommand::Evict { allocation, reason: StopReason::Outdated });
     }
     let hindrance = (!cramped.is_empty()).then(|| Hindrance::Room(Box::new(placer)));
     step.cell.scratch.scheduler.covers.entry(id).and_modify(|cover| cover.cramped.append(&mut cramped));
