@@ -10,7 +10,7 @@ mod view_sql;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use berth_domain::{SealedRecord, log::LogError};
-pub use kafka::{KafkaLog, KafkaSettings};
+pub use kafka::{KafkaLog, KafkaSettings, Risk};
 pub use postgres::{PostgresSettings, PostgresViews};
 pub use snapshots::{NoSnapshots, SnapshotFolder};
 pub use sqlite::{SqliteLog, SqliteViews};

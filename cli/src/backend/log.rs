@@ -83,6 +83,8 @@ impl LogArgs {
 
     pub(crate) fn kafka_settings(&self, cell: &str) -> Result<Option<KafkaSettings>> {
         let Some(brokers) = &self.kafka else { return Ok(None) };
+        // A tool, too, must say so when it waits for the brokers.
+        crate::server::log_to_stderr("warn");
         let mut settings = KafkaSettings::new(brokers, cell);
         if let Some(path) = &self.kafka_config {
             let text = fs::read_to_string(path)

@@ -128,7 +128,9 @@ fn server(client: &Client) -> Verdict {
             match error.code.as_str() {
                 "no_server" | "bad_answer" => "check that a berth server runs, and that BERTH_ADDR is what it printed",
                 "unauthorized" | "forbidden" => "set BERTH_TOKEN to a token that may read; `berth token` makes one",
-                _ => "mend its log or its views: run this again with the server's --data, --kafka and --postgres",
+                _ => {
+                    "mend its log or its views, which are checked below if you give its --data, --kafka and --postgres"
+                }
             },
         ),
     }
@@ -164,9 +166,9 @@ fn data_folder(log: &LogArgs) -> Verdict {
 fn brokers(settings: &KafkaSettings) -> Verdict {
     match KafkaLog::examine(settings) {
         Ok((finding, None)) => Verdict::ok(finding),
-        Ok((_, Some(risk))) => Verdict::warning(risk, "for production, use three brokers and a topic of 3 replicas"),
+        Ok((_, Some(risk))) => Verdict::warning(risk.finding, risk.remedy),
         Err(LogError::Damaged(cause)) => {
-            Verdict::failed(cause, "change the topic with kafka-configs.sh, or import an export into a new cell")
+            Verdict::failed(cause, "change the topic with Kafka's own tools, or import an export into a new cell")
         }
         Err(error) => Verdict::failed(
             error,

@@ -19,7 +19,7 @@ const MOST_WORKERS: usize = 8;
 /// Parsers recurse up to their limits. Only what is touched of it costs memory.
 const STACK_BYTES: usize = 16 << 20;
 
-/// berth's own messages from this level on, unless `RUST_LOG` says otherwise.
+/// berth's own messages from this level on, unless `RUST_LOG` says otherwise. The first call decides.
 pub(crate) fn log_to_stderr(level: &str) {
     let filter = env::var("RUST_LOG").ok().filter(|filter| !filter.is_empty());
     let filter = EnvFilter::new(filter.unwrap_or_else(|| format!("berth={level}")));

@@ -32,6 +32,7 @@ use reader::Reader;
 use retry::patiently;
 pub use settings::KafkaSettings;
 use settings::{SEND_TIMEOUT, Trouble};
+pub use topics::Risk;
 use topics::{SETUP_TIMEOUT, Topics};
 use watch::{State, Watch};
 use writer::Writer;
@@ -64,7 +65,9 @@ impl KafkaLog {
     pub fn open(settings: &KafkaSettings, if_missing: IfMissing) -> Result<Self, LogError> {
         let log = Self::once_settled(settings, |topics| {
             topics.prepare(if_missing)?;
-            topics.verify()?.inspect(|warning| tracing::warn!("{warning}"));
+            if let Some(risk) = topics.verify()? {
+                tracing::warn!("{}", risk.finding);
+            }
             Ok(())
         })?;
         // It connects in the background, and is ready when it comes to a takeover.
@@ -77,16 +80,16 @@ impl KafkaLog {
         Self::once_settled(settings, |topics| topics.prepare(IfMissing::Fail))
     }
 
-    /// Checks the brokers and the topic as [`Self::open`] would, and changes nothing. Returns a finding and a warning.
-    pub fn examine(settings: &KafkaSettings) -> Result<(String, Option<String>), LogError> {
+    /// Checks the brokers and the topic as [`Self::open`] would, and changes nothing. Returns a finding.
+    pub fn examine(settings: &KafkaSettings) -> Result<(String, Option<Risk>), LogError> {
         let (topics, topic) = (Topics::connect(settings)?, &settings.log_topic);
         patiently(SETUP_TIMEOUT, || {
             if !topics.exist()? {
                 let brokers = topics.count_brokers()?;
                 return Ok((format!("{brokers} broker(s) answer; a server will create the topic {topic}"), None));
             }
-            let warning = topics.verify()?;
-            Ok((format!("the topic {topic} is fit, and holds {} messages", topics.end_of_log()?), warning))
+            let risk = topics.verify()?;
+            Ok((format!("the topic {topic} is fit, and holds {} messages", topics.end_of_log()?), risk))
         })
     }
 

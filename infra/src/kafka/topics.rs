@@ -26,6 +26,7 @@ const REQUIRED: [(&str, &str, &str); 4] = [
     ("retention.bytes", "-1", "its records expire when it grows"),
     ("unclean.leader.election.enable", "false", "a broker that lacks records may come to lead it"),
 ];
+const USE_THREE: &str = "for production, use three brokers and a topic of 3 replicas";
 const BEAT_SETTINGS: [(&str, &str); 3] =
     [("cleanup.policy", "delete"), ("retention.ms", "600000"), ("segment.ms", "600000")];
 
@@ -35,10 +36,23 @@ pub(super) struct Topics {
     client: BaseProducer<Trouble>,
 }
 
+/// A weakness of the log's topic that is no reason to refuse it.
+#[derive(Debug, PartialEq)]
+pub struct Risk {
+    pub finding: String,
+    pub remedy: &'static str,
+}
+
 struct Layout {
     brokers: usize,
-    /// The number of replicas of each partition. Empty if there is no such topic.
-    partitions: Vec<usize>,
+    /// Empty if there is no such topic.
+    partitions: Vec<Replicas>,
+}
+
+#[derive(Clone, Copy)]
+struct Replicas {
+    all: usize,
+    in_sync: usize,
 }
 
 impl Topics {
@@ -100,11 +114,11 @@ impl Topics {
         self.extent(log_topic).and_then(|_| self.extent(beat_topic)).map(drop)
     }
 
-    /// Refuses a topic that may lose records. Returns a warning if there is a risk that cannot be helped.
-    pub(super) fn verify(&self) -> Result<Option<String>, LogError> {
+    /// Refuses a topic that may lose records.
+    pub(super) fn verify(&self) -> Result<Option<Risk>, LogError> {
         let topic = &self.settings.log_topic;
         let layout = self.layout(topic)?;
-        let replicas = match layout.partitions[..] {
+        let Replicas { all: replicas, in_sync } = match layout.partitions[..] {
             [] => return Err(self.failed(format!("a broker does not know {topic}"))),
             [replicas] => replicas,
             ref many => {
@@ -129,15 +143,25 @@ impl Topics {
             return Err(wrong("max.message.bytes", &MESSAGE_BYTES, &"it refuses large records"));
         }
         if replicas < 3 && layout.brokers >= 3 {
-            return Err(self.unfit(&format!("it is on {replicas} of {} brokers; give it 3 replicas", layout.brokers)));
+            let cause = format!("it is on {replicas} of {} brokers", layout.brokers);
+            return Err(self.unfit(&format!("{cause}; give it 3 replicas with kafka-reassign-partitions.sh")));
         }
         if replicas > 1 && !at_least("min.insync.replicas", "2") {
             return Err(wrong("min.insync.replicas", &"2", &"one broker alone may acknowledge a record"));
         }
-        Ok((replicas == 1).then(|| match value("flush.messages") {
-            "1" => format!("the topic {topic} is on one broker: if its disk is lost, so is the cell"),
-            _ => format!("the topic {topic} is on one broker and lacks flush.messages=1: a power cut can lose records"),
-        }))
+        let (weakness, remedy) = match (replicas, value("flush.messages")) {
+            (1, "1") => ("is on one broker: if its disk is lost, so is the cell".to_owned(), USE_THREE),
+            (1, _) => {
+                ("is on one broker and lacks flush.messages=1: a power cut can lose records".to_owned(), USE_THREE)
+            }
+            (2, _) => ("is on two brokers: the cell stops if either does".to_owned(), USE_THREE),
+            _ if in_sync < replicas => (
+                format!("has only {in_sync} of its {replicas} replicas in sync"),
+                "bring back the brokers that are down",
+            ),
+            _ => return Ok(None),
+        };
+        Ok(Some(Risk { finding: format!("the topic {topic} {weakness}"), remedy }))
     }
 
     fn metadata(&self, topic: &str) -> Result<Metadata, LogError> {
@@ -152,7 +176,9 @@ impl Topics {
                 None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => {}
                 Some(error) => return Err(self.failed(format!("{topic}: {}", RDKafkaErrorCode::from(error)))),
             }
-            partitions.extend(found.partitions().iter().map(|partition| partition.replicas().len()));
+            partitions.extend(
+                found.partitions().iter().map(|it| Replicas { all: it.replicas().len(), in_sync: it.isr().len() }),
+            );
         }
         Ok(Layout { brokers: metadata.brokers().len(), partitions })
     }
@@ -161,8 +187,9 @@ impl Topics {
     /// the others list those that are up, and lag behind.
     fn create<'a>(&self, name: &'a str, set_up: fn(NewTopic<'a>, i32) -> NewTopic<'a>) -> Result<(), LogError> {
         let admin: AdminClient<Trouble> = self.settings.client(&[])?;
-        // It refuses every number while no broker is ready, which is no reason to settle for fewer than there are.
-        let fewest = i32::try_from(self.count_brokers()?).unwrap_or(i32::MAX).max(1);
+        // It knows no broker that is still starting for the first time, and refuses any number while none is ready.
+        let names_three = self.settings.brokers.split(',').filter(|it| !it.trim().is_empty()).count() >= 3;
+        let fewest = if names_three { 3 } else { i32::try_from(self.count_brokers()?).unwrap_or(3).max(1) };
         let mut replicas = 3;
         loop {
             let topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas))
@@ -172,6 +199,12 @@ impl Topics {
                 // Another server that starts at the same time may have been first.
                 None | Some(Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => return Ok(()),
                 Some(Err((_, RDKafkaErrorCode::InvalidReplicationFactor))) if replicas > fewest => replicas -= 1,
+                Some(Err((_, RDKafkaErrorCode::InvalidReplicationFactor))) if names_three => {
+                    let advice = "start the others, or name only those that there are";
+                    return Err(
+                        self.failed(format!("fewer than three brokers are ready for the topic {name}; {advice}"))
+                    );
+                }
                 Some(Err((_, error))) => return Err(self.failed(format!("cannot create the topic {name}: {error}"))),
             }
         }

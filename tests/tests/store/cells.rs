@@ -1,6 +1,6 @@
 //! Which log a folder, a topic and a schema belong to.
 
-use berth_tests::{Server, until};
+use berth_tests::{Sandbox, Server, until};
 use rdkafka::{
     ClientConfig,
     admin::{AdminClient, AdminOptions},
@@ -67,4 +67,15 @@ fn a_setting_that_would_have_no_effect_is_refused() {
     serve(&["--standby-timeout", "5s"]).says("--kafka");
     serve(&["--cell", "a/b"]).says("letters, digits");
     sandbox.berth(&["audit", "list", "--cell", "a"]).exits(2).says("--cell needs");
+}
+
+#[test]
+fn a_cell_that_names_three_brokers_waits_for_them_rather_than_begin_on_fewer() {
+    let (sandbox, lone) = (Sandbox::new(), Shared::new());
+    let three = Shared::on([lone.kafka.as_str(); 3].join(","), lone.postgres);
+
+    let mut server = sandbox.spawn(&with(&["serve", "--data", "data", "--listen", "127.0.0.1:0"], &three.log()));
+
+    server.await_line("fewer than three brokers are ready");
+    sandbox.berth(&with(&["audit", "verify"], &three.log())).exits(1).says("there is no topic");
 }

@@ -110,6 +110,8 @@ fn nothing_is_lost_and_service_returns_whatever_fails() {
     let broker = partition_leader(&shared);
     services.run(&["kill", &broker]);
     load.await_progress("the partition's leader was killed");
+    let doctor = with(&["doctor"], &shared.log());
+    until("the doctor misses it", || servers[0].berth(&doctor).stdout.contains("only 2 of its 3 replicas in sync"));
 
     services.run(&["kill", "kafka"]);
     let refused = impatient.try_command("PurgeJob", &json!({"job": "no-such-job"}), None).unwrap();
