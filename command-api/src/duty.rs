@@ -73,7 +73,7 @@ pub(crate) fn run(hub: &Arc<Hub>) {
         };
         match &standing {
             Standing::Unavailable { cause } => tracing::warn!("{cause}; trying again"),
-            _ => tracing::warn!("another server has taken over; standing by"),
+            _ => tracing::warn!("another server has claimed the log; standing by"),
         }
         hub.stand(standing);
         pause = if began.elapsed() > 5 * LONGEST_PAUSE { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };

@@ -56,6 +56,8 @@ struct Servers {
 enum Setback {
     /// Another attempt may do better, after this pause.
     Passing(Error, Duration),
+    /// No connection was made, which says less than what any other server has answered.
+    Absent(Error),
     Final(Error),
 }
 
@@ -98,6 +100,8 @@ impl Transport {
     ) -> Result<T> {
         let Servers { addresses, current, reached, is_outage_told, .. } = &*self.servers;
         let (mut failing_since, mut pause, mut attempts) = (None, FIRST_PAUSE, 0);
+        // The last setback of this round of the addresses.
+        let mut earlier = None;
         loop {
             let index = current.load(Relaxed);
             let request = fill(self.request(method.clone(), path, attempts));
@@ -109,6 +113,7 @@ impl Transport {
                 }
                 Err(Setback::Final(error)) => return Err(error),
                 Err(Setback::Passing(error, asked_pause)) => (error, asked_pause),
+                Err(Setback::Absent(error)) => earlier.take().unwrap_or((error, Duration::ZERO)),
             };
             current.store((index + 1) % addresses.len(), Relaxed);
             attempts += 1;
@@ -121,6 +126,9 @@ impl Transport {
                 }
                 thread::sleep(pause.max(asked_pause).min(self.retrying - failing_for));
                 pause = (pause * 2).min(LONGEST_PAUSE);
+                earlier = None;
+            } else {
+                earlier = Some((error, asked_pause));
             }
         }
     }
@@ -191,7 +199,9 @@ impl Transport {
             format!("cannot trust the server at {}: {cause}; see --ca-file", self.address())
         } else {
             let all: Vec<_> = self.servers.addresses.iter().map(|url| url.as_str().trim_end_matches('/')).collect();
-            format!("no server at {}: {cause}; start one with `berth serve`, or set BERTH_ADDR", all.join(", "))
+            let detail =
+                format!("no server at {}: {cause}; start one with `berth serve`, or set BERTH_ADDR", all.join(", "));
+            return Setback::Absent(Error::new(Exit::NoServer, "no_server", detail));
         };
         Setback::Passing(Error::new(Exit::NoServer, "no_server", detail), Duration::ZERO)
     }

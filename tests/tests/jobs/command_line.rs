@@ -1,8 +1,12 @@
 //! What all commands have in common.
 
-use std::net::TcpListener;
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    net::TcpListener,
+    thread,
+};
 
-use berth_tests::{Sandbox, Server, batch, in_own_network, service};
+use berth_tests::{Sandbox, Server, batch, free_port, in_own_network, service};
 use serde_json::json;
 
 use crate::run;
@@ -64,6 +68,25 @@ fn a_client_passes_over_an_address_that_does_not_answer() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let addresses = format!("http://{},{}", silent.local_addr().unwrap(), server.api.url);
     server.with_env("BERTH_ADDR", addresses).berth(&["status"]).ok().says("No jobs");
+}
+
+#[test]
+fn a_client_tells_what_a_server_has_said_rather_than_that_another_is_absent() {
+    let ailing = TcpListener::bind("127.0.0.1:0").unwrap();
+    let addresses = format!("{},127.0.0.1:{}", ailing.local_addr().unwrap(), free_port());
+    thread::spawn(move || {
+        let problem = json!({"code": "unavailable", "detail": "the log is unavailable"}).to_string();
+        for mut client in ailing.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            write!(client, "HTTP/1.1 503 \r\nconnection: close\r\ncontent-length: {}\r\n\r\n{problem}", problem.len())
+                .ok();
+            io::copy(&mut client, &mut io::sink()).ok();
+        }
+    });
+    let sandbox = Sandbox::new().with_env("BERTH_ADDR", addresses).with_env("BERTH_TOKEN", "any");
+
+    let told = sandbox.spawn(&["gc"]).await_line("trying again");
+    assert!(told.contains("the log is unavailable"), "{told}");
 }
 
 #[test]
