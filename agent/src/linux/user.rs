@@ -56,6 +56,12 @@ impl User {
         // SAFETY: a found entry's texts end in NUL, and live as long as it does.
         let text = |pointer| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned();
         let (name, home, shell) = (text(entry.pw_name), text(entry.pw_dir), text(entry.pw_shell));
+        // Programs run their commands through `$SHELL`, so one that only refuses logins would break them.
+        let shell = if shell.is_empty() || shell.ends_with("/nologin") || shell.ends_with("/false") {
+            "/bin/sh".into()
+        } else {
+            shell
+        };
         Self { name, uid: entry.pw_uid, gid: entry.pw_gid, home, shell }
     }
 

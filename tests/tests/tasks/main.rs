@@ -10,7 +10,7 @@ mod processes;
 mod sandbox;
 
 use berth_tests::{Server, eventually, job_file, pids};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const BATCH: &str = r#"type = "batch""#;
 /// For a group: its first failure is its last.
@@ -79,4 +79,16 @@ fn parent_of(pid: u32) -> u32 {
 
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
+}
+
+/// What the script prints on a terminal of 3 rows and 7 columns, beside the job's task.
+fn on_a_terminal(server: &Server, name: &str, script: &str) -> String {
+    let job = server.await_state(name, "active");
+    let path = format!("/v1/exec/{}/task", job["allocations"][0]["id"].as_str().unwrap());
+    let request = json!({"command": ["sh", "-c", script], "terminal": {"rows": 3, "columns": 7}});
+    let answer = server.api.request(reqwest::Method::POST, &path).body(format!("{request}\n")).send().unwrap();
+    let frames: Vec<Value> = answer.text().unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(frames.last(), Some(&json!({"exit": 0})));
+    let printed: String = frames.iter().filter_map(|frame| frame["stdout"].as_str()).collect();
+    String::from_utf8(hex::decode(printed).unwrap()).unwrap()
 }

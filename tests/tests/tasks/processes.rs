@@ -168,14 +168,8 @@ fn a_command_runs_beside_a_task_with_its_variables_and_does_not_outlive_it() {
 fn a_command_can_have_a_terminal() {
     let server = Server::start();
     server.run_job(&service("web", "exec sleep 600"));
-    let job = server.await_state("web", "active");
-    let path = format!("/v1/exec/{}/task", job["allocations"][0]["id"].as_str().unwrap());
-    let request = json!({"command": ["sh", "-c", "stty size < /dev/tty"], "terminal": {"rows": 3, "columns": 7}});
-    let answer = server.api.request(reqwest::Method::POST, &path).body(format!("{request}\n")).send().unwrap();
-    let frames: Vec<Value> = answer.text().unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
 
-    assert_eq!(frames.iter().filter_map(|frame| frame["stdout"].as_str()).collect::<String>(), "3320370d0a");
-    assert_eq!(frames.last(), Some(&json!({"exit": 0})));
+    assert_eq!(on_a_terminal(&server, "web", "stty size < /dev/tty"), "3 7\r\n");
 }
 
 #[test]

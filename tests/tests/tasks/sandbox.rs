@@ -37,8 +37,9 @@ fn exec_has_its_own_processes_a_read_only_system_and_no_privileges() {
     });
     let script = "sleep 777 & echo reopened > /dev/stdout";
     assert_eq!(server.berth(&["exec", "web", "--", "sh", "-c", script]).ok().stdout, "reopened\n");
-    let script = "exec 3<> /dev/ptmx; echo /dev/pts/*";
-    assert_eq!(server.berth(&["exec", "web", "--", "sh", "-c", script]).ok().stdout, "/dev/pts/0 /dev/pts/ptmx\n");
+    let script = "tty; exec 3<> /dev/ptmx; echo /dev/pts/* $SHELL";
+    let shown = on_a_terminal(&server, "web", script);
+    assert_eq!(shown, "/dev/pts/0\r\n/dev/pts/0 /dev/pts/1 /dev/pts/ptmx /bin/sh\r\n");
     server.berth(&["stop", "web"]).ok();
     assert!(!is_alive(pid));
     let as_root = once("root", "true", "", "user = \"root\"").replace("raw_exec", "exec");

@@ -11,6 +11,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use rustix::{
+    fs::{Mode, OFlags},
     pty::{self, OpenptFlags},
     termios::{Winsize, tcsetwinsize},
 };
@@ -23,7 +24,7 @@ use tokio_util::io::ReaderStream;
 use super::setting;
 use crate::{
     driver::{CONTROL_D, Run},
-    linux::{Explain, signal},
+    linux::{Explain, process::Process, signal},
     supervisor::{
         client::Supervised,
         message::{News, Output, Plan, ProgramPlan, Stopping, Work},
@@ -46,7 +47,8 @@ pub(in crate::driver) async fn exec(
     if terminal {
         setting.env.entry("TERM".to_owned()).or_insert_with(|| "xterm".to_owned());
     }
-    let (ours, theirs) = request.terminal.map_or_else(pipes, open_terminal).cannot("connect to the command")?;
+    let ends = request.terminal.map_or_else(pipes, |size| open_terminal(size, setting.inside));
+    let (ours, theirs) = ends.cannot("connect to the command")?;
     // Else it could not open them again as `/dev/stdout` and its kin.
     if let Some(user) = &setting.credentials {
         theirs.iter().for_each(|end| _ = std::os::unix::fs::fchown(end, Some(user.uid), None));
@@ -91,9 +93,15 @@ fn pipes() -> io::Result<(Ends, [OwnedFd; 3])> {
     Ok((Ends { input: Sender::from_owned_fd(input.into())?, outputs }, [stdin.into(), stdout.into(), stderr.into()]))
 }
 
-fn open_terminal(size: TerminalSize) -> io::Result<(Ends, [OwnedFd; 3])> {
+/// It is one of the sandbox's own terminals, or else it would have no name there.
+fn open_terminal(size: TerminalSize, sandbox: Option<Process>) -> io::Result<(Ends, [OwnedFd; 3])> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let ours = pty::openpt(flags)?;
+    let ours = match sandbox {
+        Some(holder) => {
+            rustix::fs::open(format!("/proc/{}/root/dev/pts/ptmx", holder.pid), OFlags::from(flags), Mode::empty())?
+        }
+        None => pty::openpt(flags)?,
+    };
     pty::unlockpt(&ours)?;
     let theirs = pty::ioctl_tiocgptpeer(&ours, flags)?;
     rustix::io::ioctl_fionbio(&ours, true)?;
