@@ -1,5 +1,7 @@
 //! Why a job, an allocation or a deployment is as it is.
 
+use std::collections::BTreeSet;
+
 use super::{
     ActiveState, Allocation, AllocationStatus, DeploymentStatus, Job, StopReason, placement::Placer,
     scheduler::overlapping_child,
@@ -93,14 +95,25 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
                 survey.causes,
             );
         } else if queued().next().is_none() {
+            let remedy = match tally.before(job.current().number).any(|(_, cohort)| !cohort.live.is_empty()) {
+                true => {
+                    format!("free what it needs, or `berth restart {}` to stop the old ones and get in line", job.name)
+                }
+                false => "apply the pool, free what it needs, or ask for less".to_owned(),
+            };
+            let pools: BTreeSet<_> = group.leases.iter().map(|ask| &ask.pool).collect();
+            let busy = pools.into_iter().filter(|pool| cell.pools.pool_names().any(|known| known == *pool));
             finding.add(
                 format!("group {name} cannot be placed: {known}"),
-                Some("apply the pool, free what it needs, or ask for less".to_owned()),
-                [],
+                Some(remedy),
+                busy.cloned().map(Subject::Pool),
             );
         }
     }
-    if queued().next().is_some() {
+    if queued().any(|claim| claim.canary) {
+        let remedy = "raise the pool's limit, or run the file with `canary = 0`".to_owned();
+        finding.add(format!("group {name} waits for a lease: a canary needs a slot of its own"), Some(remedy), []);
+    } else if queued().next().is_some() {
         finding.add(format!("group {name} waits for a lease"), None, []);
     } else if claims().next().is_some() {
         finding.add(format!("group {name} has its lease"), None, []);

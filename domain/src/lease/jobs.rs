@@ -12,7 +12,7 @@ use crate::{
     cell::Step,
     job::ActiveState,
     operation::{self, Finished, OperationResult},
-    spec::{LeaseAsk, Variables},
+    spec::{JobSpec, LeaseAsk, Variables},
 };
 
 /// Keys, labels and parameters of one group. Less than by hand, since one record may hold many allocations' requests.
@@ -32,7 +32,8 @@ pub(crate) fn check_asks(asks: &[LeaseAsk]) -> Result<(), String> {
 }
 
 /// Asks for the leases of an allocation that is not placed yet. Such a lease has no TTL, and waits for ever: the job
-/// ends it. Its resources are all on one node, which may host the group. It takes its `predecessor`'s place in line.
+/// ends it. Its resources are all on one node, which may host the group. It takes its `predecessor`'s place in line,
+/// and goes before all others if that one is held: an update must not cost a service its slots.
 pub(crate) fn acquire_for_job(
     step: &mut Step,
     job: IncarnationId,
@@ -50,6 +51,9 @@ pub(crate) fn acquire_for_job(
         owner: actor.name.clone(),
         asks: pools.by_pool(asks.to_vec())?,
         job: Some(JobHolder { incarnation: job, group: group.clone(), allocation }),
+        // A job of the default priority ranks as a request that names none.
+        priority: i32::from(step.cell.jobs[job].spec().priority) - i32::from(JobSpec::DEFAULT_PRIORITY),
+        inherits: predecessor.is_some_and(|lease| lease.state == LeaseState::Held),
         arrival: predecessor.map_or_else(|| pools.next_arrival(), |lease| lease.terms.arrival),
         at: step.now,
         ..Terms::default()

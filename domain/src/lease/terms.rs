@@ -60,6 +60,7 @@ impl Pools {
             ttl,
             patience,
             priority,
+            inherits: false,
             retry,
             nested,
             under,

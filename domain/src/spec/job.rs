@@ -15,7 +15,7 @@ settings! {
         #[serde(rename = "type")]
         pub kind: JobKind = JobKind::Service,
         pub description: String,
-        pub priority: u8 = 50,
+        pub priority: u8 = JobSpec::DEFAULT_PRIORITY,
         /// Patterns, in which `*` stands for any text. None means all.
         pub datacenters: Vec<String>,
         pub constraints: Vec<Constraint>,
@@ -34,6 +34,8 @@ settings! {
 }
 
 impl JobSpec {
+    pub(crate) const DEFAULT_PRIORITY: u8 = 50;
+
     pub fn group(&self, name: &str) -> Option<&GroupSpec> {
         self.groups.iter().find(|group| group.name.as_str() == name)
     }

@@ -13,7 +13,7 @@ use berth_domain::{
     spec::{
         Constraint,
         DependencyKind::{After, Requires},
-        FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec, ReschedulePolicy,
+        FixedResource, JobSpec, LeaseAsk, OnDeadlock, PoolSpec, ReschedulePolicy, UpdatePolicy,
     },
 };
 use serde_json::Value;
@@ -456,6 +456,65 @@ fn an_update_or_a_drain_keeps_a_services_slot_from_those_that_wait() {
 }
 
 #[test]
+fn an_update_keeps_its_slots_from_a_waiter_of_a_higher_priority() {
+    for (limit, count) in [(1, 1), (2, 2)] {
+        let mut rig = with_pools([PoolSpec { limit: Some(limit), ..semaphore("p") }]);
+        let mut web = leasing("p", service("web"));
+        rig.run(web.clone());
+        let urgent = Acquire { pool: Some("p".into()), count: Some(limit), priority: 90, ..Acquire::default() };
+        request(&mut rig, LeaseRequest::Acquire(urgent.into()));
+
+        web.groups[0].leases[0].count = count;
+        rig.run(rebuilt(web));
+
+        assert_eq!(versions(&rig, "web"), [1], "{}", rig.why("web"));
+    }
+}
+
+#[test]
+fn a_canary_that_waits_for_its_own_jobs_slot_is_told_so() {
+    let mut rig = with_pools([semaphore("p")]);
+    let mut web = leasing("p", service("web"));
+    web.groups[0].update = Some(UpdatePolicy { canary: 1, ..UpdatePolicy::default() });
+    rig.run(web.clone());
+    rig.advance(Span::seconds(60));
+
+    rig.run(rebuilt(web));
+
+    assert!(rig.why("web").contains("a canary needs a slot of its own"), "{}", rig.why("web"));
+}
+
+#[test]
+fn a_job_leaves_the_line_while_its_only_node_drains() {
+    let mut rig = with_pools([semaphore("p")]);
+    acquire(&mut rig, "script", "p", false);
+    rig.run(only_on("n1", leasing("p", batch("flash"))));
+    assert!(rig.why("p").contains("1 request in line"), "{}", rig.why("p"));
+
+    drain(&mut rig, "n1", true);
+    assert!(rig.why("p").contains("0 requests in line"), "{}", rig.why("p"));
+
+    drain(&mut rig, "n1", false);
+    assert!(rig.why("p").contains("1 request in line"), "{}", rig.why("p"));
+}
+
+#[test]
+fn jobs_wait_for_a_lease_by_their_priority() {
+    let mut rig = with_pools([semaphore("p")]);
+    let lease = acquire(&mut rig, "script", "p", false);
+    rig.run(leasing("p", JobSpec { priority: 10, ..service("low") }));
+    let usual = acquire(&mut rig, "usual", "p", false);
+    rig.run(leasing("p", JobSpec { priority: 90, ..service("high") }));
+
+    request(&mut rig, LeaseRequest::Release(Release { lease, failed: false }));
+    assert_eq!((rig.runs("high").len(), rig.runs("low").len()), (1, 0));
+    rig.stop("high");
+    assert_eq!(rig.runs("low").len(), 0);
+    request(&mut rig, LeaseRequest::Release(Release { lease: usual, failed: false }));
+    assert_eq!(rig.runs("low").len(), 1);
+}
+
+#[test]
 fn nothing_is_stopped_for_a_version_that_would_get_no_lease() {
     let web = || leasing("p", service("web"));
     for (next, cause) in [
@@ -471,6 +530,7 @@ fn nothing_is_stopped_for_a_version_that_would_get_no_lease() {
         rig.run(rebuilt(next));
         assert_eq!(versions(&rig, "web"), [0]);
         assert!(blocked(&rig, "web").contains(cause) && rig.why("web").contains(cause), "{}", rig.why("web"));
+        assert!(rig.why("web").contains("pool p has 1 of 1 leased"), "{}", rig.why("web"));
 
         request(&mut rig, LeaseRequest::ApplyPool(vec![boards(&["n1", "n2"]), semaphore("typo")]));
         request(&mut rig, LeaseRequest::Release(Release { lease, failed: false }));

@@ -14,7 +14,7 @@ fn pick(random: &mut Rng, names: &[&'static str]) -> &'static str {
 }
 
 fn version(name: &str, random: &mut Rng) -> JobSpec {
-    let mut spec = rescheduled(service(name));
+    let mut spec = JobSpec { priority: [10, 50, 90][random.usize(..3)], ..rescheduled(service(name)) };
     let group = &mut spec.groups[0];
     (group.count, group.tasks[0].memory) = (random.u32(1..3), [1000, 60_000][random.usize(..2)]);
     group.update = random.bool().then(|| UpdatePolicy { max_parallel: random.u32(1..3), ..UpdatePolicy::default() });

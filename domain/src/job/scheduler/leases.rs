@@ -225,3 +225,11 @@ pub(in crate::job) fn release(step: &mut Step, id: IncarnationId, allocation: Al
 pub(super) fn ask_again(step: &mut Step) {
     mem::take(&mut step.cell.scratch.scheduler.unleased).into_iter().for_each(|job| revisit(step, JobTopic::Job(job)));
 }
+
+/// For when a job may have lost the last node that suits it.
+pub(super) fn review_all(step: &mut Step) {
+    let jobs = &step.cell.jobs;
+    let claiming = jobs.leases.values().filter(|(job, allocation)| jobs[*job].claims.contains_key(allocation));
+    let claiming: BTreeSet<_> = claiming.map(|(job, _)| *job).collect();
+    claiming.into_iter().for_each(|job| revisit(step, JobTopic::Job(job)));
+}

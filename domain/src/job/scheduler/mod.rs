@@ -109,6 +109,9 @@ pub(crate) fn node_changed(step: &mut Step, node: &Name) {
         revisit(step, JobTopic::Job(job));
     }
     leases::ask_again(step);
+    if !step.cell.nodes.get(node).is_some_and(|node| node.takes_work()) {
+        leases::review_all(step);
+    }
 }
 
 pub(crate) fn react(step: &mut Step, event: &Event) {

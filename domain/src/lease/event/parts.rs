@@ -26,6 +26,8 @@ settings! {
         pub retry: bool,
         pub nested: bool,
         pub under: Option<LeaseId>,
+        /// It is to get the slots of the allocation that it replaces.
+        pub inherits: bool,
         pub arrival: u64,
         pub at: Timestamp,
     }

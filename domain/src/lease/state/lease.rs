@@ -35,7 +35,7 @@ pub(crate) struct Lease {
     pub(crate) revoked_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) overtaken: u32,
-    /// A holder was evicted for its sake, so it goes before all others.
+    /// A holder was evicted or is being replaced for its sake, so it goes before all others.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) heir: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -57,7 +57,7 @@ pub(crate) struct Grant {
 
 impl Lease {
     pub(crate) fn new(terms: Terms) -> Self {
-        Self { queued_at: terms.at, terms, ..Self::default() }
+        Self { queued_at: terms.at, heir: terms.inherits, terms, ..Self::default() }
     }
 
     pub(crate) fn id(&self) -> LeaseId {
