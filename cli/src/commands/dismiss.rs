@@ -6,7 +6,8 @@ use crate::{context::Context, error::Result, suggest};
 
 /// Take a failure off the status page; it stays in the history
 ///
-/// A job's earlier starts then no longer count against its start limit.
+/// A job's earlier starts then no longer count against its start limit. A periodic or parameterized job stands for
+/// its runs too.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   berth dismiss nightly-backup")]

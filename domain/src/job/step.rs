@@ -202,10 +202,13 @@ pub(crate) fn reload(step: &mut Step, job: IncarnationId) -> Result<(), String> 
     try_run(step, job, JobCommand::Reload).map(drop).map_err(|refusal| refusal.detail)
 }
 
-/// Whether there is such a job.
+/// Whether there is such a job. Its children's failures go too, as many as a record takes.
 pub(crate) fn dismiss(step: &mut Step, name: &str) -> bool {
     let Some(job) = step.cell.jobs.named(name).map(|job| job.incarnation) else { return false };
-    run(step, job, JobCommand::Dismiss);
+    let failed = step.cell.jobs.children(job).filter(|child| child.failure.is_some()).map(|child| child.incarnation);
+    for job in failed.take(step.room()).chain([job]).collect::<Vec<_>>() {
+        run(step, job, JobCommand::Dismiss);
+    }
     operation::reset_start_limit(step, job);
     true
 }
