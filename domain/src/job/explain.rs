@@ -50,13 +50,7 @@ pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
             [],
         );
     }
-    if let Some(next) = job.next_launch {
-        finding.add(format!("its next launch is at {next}"), None, []);
-        if let Some(child) = overlapping_child(cell, job) {
-            let clause = format!("that is skipped unless {} has ended by then", child.name);
-            finding.add(clause, None, [Subject::Job(child.incarnation)]);
-        }
-    }
+    explain_launches(cell, job, &mut finding);
     let deployment =
         job.deployments().last().filter(|it| matches!(it.status, DeploymentStatus::Running | DeploymentStatus::Failed));
     finding.causes.extend(deployment.filter(|_| job.is_up()).map(|deployment| Subject::Deployment(id, deployment.id)));
@@ -73,6 +67,23 @@ pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
         });
     }
     finding
+}
+
+fn explain_launches(cell: &Cell, job: &Job, finding: &mut Finding) {
+    let overlapping = overlapping_child(cell, job).filter(|_| job.next_launch.is_some());
+    if let Some(next) = job.next_launch {
+        finding.add(format!("its next launch is at {next}"), None, []);
+    } else if job.is_up() && job.spec().periodic.as_ref().is_some_and(|periodic| periodic.disabled) {
+        finding.add(format!("its schedule is off, so only `berth launch {}` runs it", job.name), None, []);
+    }
+    if let Some(child) = overlapping {
+        let clause = format!("that is skipped unless {} has ended by then", child.name);
+        finding.add(clause, None, [Subject::Job(child.incarnation)]);
+    }
+    let others = cell.jobs.children(job.incarnation).filter(|child| overlapping.is_none_or(|it| it.name != child.name));
+    let needs_telling =
+        |child: &&Job| child.failure.is_some() || !child.blocked.is_empty() || child.claims().next().is_some();
+    finding.causes.extend(others.filter(needs_telling).take(NAMED).map(|child| Subject::Job(child.incarnation)));
 }
 
 fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Finding) {
@@ -95,7 +106,7 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
                 survey.causes,
             );
         } else if queued().next().is_none() {
-            let remedy = match tally.before(job.current().number).any(|(_, cohort)| !cohort.live.is_empty()) {
+            let remedy = match has_outdated(job, name) {
                 true => {
                     format!("free what it needs, or `berth restart {}` to stop the old ones and get in line", job.name)
                 }
@@ -191,9 +202,24 @@ pub(crate) fn explain_deployment(cell: &Cell, job: IncarnationId, id: Deployment
         } else {
             let deadline = progress.deadline.map(|time| format!(", and must progress by {time}")).unwrap_or_default();
             finding.add(format!("group {group} has {healthy} healthy of {placed} placed{deadline}"), None, []);
+            if let Some(short) = holding_up_the_update(job, group) {
+                finding.add(format!("the old ones stay while it is {short} short of its count"), None, []);
+            }
         }
     }
     finding
+}
+
+/// The group's vacancies, if they alone use up its `max_parallel`.
+fn holding_up_the_update(job: &Job, name: &str) -> Option<u32> {
+    let group = job.spec().group(name).filter(|_| !job.spec().kind.runs_on_every_node())?;
+    let is_due = job.tally(name).stopping == 0 && has_outdated(job, name);
+    let most = group.update.as_ref().filter(|_| is_due)?.max_parallel;
+    Some(job.vacancies(group)).filter(|short| *short >= most.max(1))
+}
+
+fn has_outdated(job: &Job, group: &str) -> bool {
+    job.tally(group).before(job.current().number).any(|(_, cohort)| !cohort.live.is_empty())
 }
 
 fn gone(kind: &str, name: String) -> Finding {

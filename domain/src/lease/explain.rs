@@ -6,6 +6,7 @@ use super::{
     HolderState, LeaseState, PoolKind, ResourceState,
     allocator::{Draft, is_up},
     fit::{is_within_reach, is_within_reach_on},
+    jobs::is_being_returned,
     state::{Holder, Lease, Pool, Pools, Rank, Resource, Scope},
     story::labelled,
     waits::Party,
@@ -109,7 +110,8 @@ fn of_holder(cell: &Cell, holder: &Holder) -> Finding {
         }
         _ => format!("{name} {doing}"),
     };
-    let held = pools.live_leases(holder).find(|lease| lease.state == LeaseState::Held);
+    let held =
+        pools.live_leases(holder).find(|lease| lease.state == LeaseState::Held && !is_being_returned(cell, lease));
     let is_dead_end = causes.is_empty() || holder.deadlocked.is_some();
     let remedy =
         held.filter(|_| is_dead_end).map(|lease| format!("`berth lease revoke {}` would take its slots", lease.id()));

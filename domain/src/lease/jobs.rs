@@ -51,14 +51,30 @@ pub(crate) fn acquire_for_job(
         owner: actor.name.clone(),
         asks: pools.by_pool(asks.to_vec())?,
         job: Some(JobHolder { incarnation: job, group: group.clone(), allocation }),
-        // A job of the default priority ranks as a request that names none.
-        priority: i32::from(step.cell.jobs[job].spec().priority) - i32::from(JobSpec::DEFAULT_PRIORITY),
+        priority: priority(step.cell, job),
         inherits: predecessor.is_some_and(|lease| lease.state == LeaseState::Held),
         arrival: predecessor.map_or_else(|| pools.next_arrival(), |lease| lease.terms.arrival),
         at: step.now,
         ..Terms::default()
     };
     execute(step, PoolCommand::Request { terms: terms.into(), actor }).map(|_| id)
+}
+
+/// A job of the default priority ranks as a request that names none.
+fn priority(cell: &Cell, job: IncarnationId) -> i32 {
+    i32::from(cell.jobs[job].spec().priority) - i32::from(JobSpec::DEFAULT_PRIORITY)
+}
+
+/// Whether its place in line comes from a priority that the job has changed since.
+pub(crate) fn has_old_priority(cell: &Cell, job: IncarnationId, id: LeaseId) -> bool {
+    let is_ranked_by_it = |lease: &&Lease| lease.state == LeaseState::Queued && !lease.heir;
+    cell.pools.live(id).ok().filter(is_ranked_by_it).is_some_and(|lease| lease.terms.priority != priority(cell, job))
+}
+
+/// Whether it ends by itself, since its allocation is stopping.
+pub(super) fn is_being_returned(cell: &Cell, lease: &Lease) -> bool {
+    let allocation = lease.terms.job.as_ref().and_then(|holder| cell.jobs.find_allocation(holder.allocation));
+    allocation.is_some_and(|(_, allocation)| allocation.stop.is_some())
 }
 
 /// Ends the lease, in whatever state: the allocation is dead or will never run. Does nothing to an ended one.

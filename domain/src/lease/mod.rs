@@ -31,7 +31,7 @@ pub use event::*;
 pub(crate) use explain::{explain, find, find_by_prefix};
 pub(crate) use hooks::hook_nodes;
 pub(crate) use invariants::check_invariants;
-pub(crate) use jobs::{JobLease, acquire_for_job, check_asks, end_for_job, job_lease};
+pub(crate) use jobs::{JobLease, acquire_for_job, check_asks, end_for_job, has_old_priority, job_lease};
 pub(crate) use prospects::{Prospect, Wait, could_move, has_limit, jobs_in_line, prospect, wait_of};
 pub use request::*;
 pub use state::Pools;

@@ -25,6 +25,8 @@ pub(crate) enum Prospect {
 /// Why a request is still queued.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Wait {
+    /// What it needs is free, but those before it in line have not been served yet.
+    Unsettled,
     ForHolders,
     /// For a node to come, or an operator to act.
     OutOfReach,
@@ -60,11 +62,14 @@ pub(crate) fn prospect(cell: &Cell, job: IncarnationId, old: &Allocation, asks: 
     }
 }
 
-/// None if it is not queued, or about to be served.
+/// None if it is not queued.
 pub(crate) fn wait_of(cell: &Cell, id: LeaseId) -> Option<Wait> {
     let lease = cell.pools.live(id).ok().filter(|lease| lease.state == LeaseState::Queued)?;
-    let must_wait = without_waiting(cell, lease).is_none();
-    must_wait.then(|| if is_within_reach(cell, lease) { Wait::ForHolders } else { Wait::OutOfReach })
+    Some(match without_waiting(cell, lease) {
+        Some(_) => Wait::Unsettled,
+        None if is_within_reach(cell, lease) => Wait::ForHolders,
+        None => Wait::OutOfReach,
+    })
 }
 
 /// Whether the lease's job has no room beside its resources, and would at once get others where it has.

@@ -89,6 +89,21 @@ fn a_failed_launch_starts_the_handler() {
 }
 
 #[test]
+fn a_parent_tells_of_a_failed_child_until_either_is_dismissed() {
+    let mut rig = Rig::new();
+    rig.run(periodic("@yearly", |schedule| schedule.disabled = true));
+    assert!(rig.why("cron").contains("its schedule is off"), "{}", rig.why("cron"));
+    let child = ask(&mut rig, JobRequest::Launch, "cron").unwrap()["job"].as_str().unwrap().to_owned();
+    rig.end(&child, exited(1));
+    assert!(rig.why("cron").contains(&format!("{child} is failed")), "{}", rig.why("cron"));
+
+    rig.send(Command::Dismiss("cron".into())).unwrap();
+
+    assert_eq!(rig.job(&child).failure, None);
+    assert!(!rig.why("cron").contains(&child), "{}", rig.why("cron"));
+}
+
+#[test]
 fn nomad_13519_counts_follow_from_state_and_a_purge_takes_the_children() {
     let mut rig = Rig::new();
     rig.run(periodic("* * * * *", |_| {}));

@@ -515,6 +515,60 @@ fn jobs_wait_for_a_lease_by_their_priority() {
 }
 
 #[test]
+fn a_waiting_job_moves_up_when_its_priority_is_raised() {
+    let mut rig = with_pools([semaphore("p")]);
+    let lease = acquire(&mut rig, "script", "p", false);
+    rig.run(leasing("p", service("first")));
+    rig.run(leasing("p", service("second")));
+
+    rig.run(leasing("p", JobSpec { priority: 90, ..service("second") }));
+    request(&mut rig, LeaseRequest::Release(Release { lease, failed: false }));
+
+    assert_eq!((rig.runs("first").len(), rig.runs("second").len()), (0, 1));
+}
+
+#[test]
+fn of_services_that_ask_at_once_those_that_lose_are_blocked() {
+    let mut rig = with_pools([semaphore("p")]);
+    drain(&mut rig, "n1", true);
+    for (name, priority) in [("low", 20), ("usual", 50), ("high", 90)] {
+        rig.run(leasing("p", JobSpec { priority, ..service(name) }));
+    }
+
+    drain(&mut rig, "n1", false);
+
+    let waits = "it waits for a lease of pool p";
+    assert_eq!(["low", "usual", "high"].map(|job| blocked(&rig, job)), [waits, waits, ""]);
+}
+
+#[test]
+fn an_update_that_waits_for_an_empty_place_says_so() {
+    let mut rig = with_pools([semaphore("p")]);
+    let mut web = leasing("p", service("web"));
+    (web.groups[0].count, web.groups[0].update) = (2, Some(UpdatePolicy::default()));
+    rig.run(web.clone());
+
+    rig.run(rebuilt(web));
+
+    assert_eq!(versions(&rig, "web"), [0]);
+    assert!(rig.why("web").contains("the old ones stay while it is 1 short"), "{}", rig.why("web"));
+}
+
+#[test]
+fn nobody_is_told_to_revoke_what_is_being_given_back() {
+    let mut rig = with_pools([semaphore("p")]);
+    rig.run(leasing("p", service("web")));
+    rig.run(leasing("p", service("next")));
+    let advises_it = |rig: &Rig| format!("{:?}", rig.cell.why("next")).contains("berth lease revoke");
+    assert!(advises_it(&rig));
+
+    rig.shut("web", Gate::Stop);
+    rig.stop("web");
+
+    assert!(!advises_it(&rig));
+}
+
+#[test]
 fn nothing_is_stopped_for_a_version_that_would_get_no_lease() {
     let web = || leasing("p", service("web"));
     for (next, cause) in [

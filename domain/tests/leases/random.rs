@@ -25,7 +25,7 @@ fn version(name: &str, random: &mut Rng) -> JobSpec {
 
 /// A new writer looks at everything, so it would find what a missed wake-up has left undone.
 #[test]
-fn a_new_writer_finds_nothing_to_place_or_to_stop() {
+fn a_new_writer_finds_nothing_to_place_to_stop_or_to_tell() {
     for seed in seeds(500..530) {
         let mut random = Rng::with_seed(seed);
         let made = PoolSpec { limit: Some(2), create: Some("true".into()), ..semaphore("made") };
@@ -45,12 +45,14 @@ fn a_new_writer_finds_nothing_to_place_or_to_stop() {
                 }
                 _ => rig.advance(Span::seconds(11)),
             }
-            let before = rig.records.len();
+            let are_blocked = |rig: &Rig| JOBS.map(|job| !blocked(rig, job).is_empty());
+            let (before, were_blocked) = (rig.records.len(), are_blocked(&rig));
             rig.restart_server();
             let mut events = rig.records[before..].iter().flat_map(|record| &record.events);
             let is_work =
                 |event: &&Event| matches!(event, Event::Job(_, JobEvent::Placed(_) | JobEvent::StopAsked { .. }));
             assert_eq!(events.find(is_work), None, "seed {seed}, turn {turn}");
+            assert_eq!(are_blocked(&rig), were_blocked, "seed {seed}, turn {turn}");
         }
     }
 }

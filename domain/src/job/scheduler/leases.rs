@@ -72,7 +72,7 @@ pub(super) fn fill(step: &mut Step, id: IncarnationId, group: &Name, openings: &
             }
             JobLease::Ended { reason } => reason,
             JobLease::Waiting if !is_wait_told && let Some(wait) = lease::wait_of(step.cell, lease) => {
-                is_wait_told = true;
+                is_wait_told = wait != Wait::Unsettled;
                 hindrance = hindrance.or_else(|| waiting(step, id, &placer.group().leases, wait));
                 continue;
             }
@@ -100,6 +100,10 @@ fn predecessors(job: &Job, group: &Name) -> BTreeMap<(u32, bool), LeaseId> {
 fn waiting(step: &mut Step, id: IncarnationId, asks: &[LeaseAsk], wait: Wait) -> Option<Hindrance> {
     let pools = listed(asks.iter().map(|ask| &ask.pool).collect::<BTreeSet<_>>());
     Some(Hindrance::Lease(match wait {
+        Wait::Unsettled => {
+            step.cell.scratch.scheduler.unsettled.insert(id);
+            return None;
+        }
         Wait::ForHolders if step.cell.jobs[id].spec().kind.runs_to_completion() => return None,
         Wait::ForHolders => format!("it waits for a lease of pool {pools}"),
         Wait::OutOfReach => {
@@ -170,7 +174,8 @@ fn claim(
     Ok(())
 }
 
-/// Gives up the claims that no opening needs any more, that have been revoked, or whose node is out of the question.
+/// Gives up the claims that no opening needs any more, that have been revoked, whose node is out of the question, or
+/// that wait with a priority which the job no longer has.
 pub(super) fn review(step: &mut Step, id: IncarnationId) {
     let job = &step.cell.jobs[id];
     if job.claims.is_empty() {
@@ -191,7 +196,8 @@ pub(super) fn review(step: &mut Step, id: IncarnationId) {
             || match lease::job_lease(step.cell, claim.lease) {
                 JobLease::Held { node, .. } => node.is_some_and(|node| !step.cell.may_host(id, &claim.group, &node)),
                 JobLease::Revoking => true,
-                JobLease::Waiting | JobLease::Ended { .. } => false,
+                JobLease::Waiting => lease::has_old_priority(step.cell, id, claim.lease),
+                JobLease::Ended { .. } => false,
             }
     };
     let needless = job.claims.iter().filter(|(_, claim)| is_needless(claim)).map(|(id, claim)| (*id, claim.lease));
