@@ -132,7 +132,7 @@ async fn converse(request: RequestBuilder, exec: ExecRequest, write: &mut dyn Fn
         ));
     }
     let mut unread = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| lost(error.to_string()))? {
+    while let Some(chunk) = response.chunk().await.map_err(|_| lost("the connection to the server broke".to_owned()))? {
         unread.extend(chunk);
         while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
             match decode(unread.drain(..=end).as_slice())? {
