@@ -49,6 +49,22 @@ fn a_version_that_follows_a_stuck_one_spares_what_still_serves() {
 }
 
 #[test]
+fn beside_a_canary_nothing_more_is_placed_of_a_version_that_broke() {
+    let mut rig = deployed(Rig::new(), &web(2));
+    rig.run(rebuilt(web(2), "bad"));
+    let broken = live(&rig, "web").iter().find(|it| it.placement.version == 1).unwrap().id();
+    rig.node("n1").end(broken, exited(3));
+    rig.settle();
+
+    rig.run(rebuilt(updated(4, |policy| policy.canary = 1), "mended"));
+    rig.advance(Span::minutes(5));
+
+    let mut versions = versions(&rig, "web");
+    versions.sort_unstable();
+    assert_eq!(versions, [0, 0, 0, 0, 2]);
+}
+
+#[test]
 fn on_a_full_node_the_room_goes_to_the_successor_and_not_to_a_waiting_job() {
     let spec = with(web(2), |spec| spec.groups[0].tasks[0].memory = 50_000);
     let mut rig = deployed(Rig::new(), &spec);

@@ -57,12 +57,13 @@ pub(super) fn openings<'a>(
 ) -> impl Iterator<Item = Opening> {
     let (tally, current) = (job.tally(&group.name), job.current().number);
     let holds_back = job.holds_back(&group.name);
+    let version = if holds_back { trusted_version(job, group) } else { current };
     let retry = move |(_, id): &(Timestamp, AllocationId)| {
-        let Placement { index, canary, version, .. } = job.allocations[id].placement;
-        Opening { index, canary, version: if holds_back { version } else { current }, replaces: Some(*id) }
+        let Placement { index, canary, version: own, .. } = job.allocations[id].placement;
+        let keeps_its_own = holds_back && (own == current || !is_discredited(job, group, own));
+        Opening { index, canary, version: if keeps_its_own { own } else { version }, replaces: Some(*id) }
     };
     let retries = tally.retries.iter().take_while(move |(time, _)| *time <= now).map(retry);
-    let version = if holds_back { trusted_version(job, group) } else { current };
     let count = if job.is_singleton() && job.live() > 0 || stuck.contains(&version) { 0 } else { group.count };
     let vacant =
         gaps(&tally.members, count).map(move |index| Opening { index, canary: false, version, replaces: None });
@@ -82,9 +83,17 @@ pub(super) fn openings<'a>(
 /// What a vacancy gets while the newest version has not proved itself.
 pub(super) fn trusted_version(job: &Job, group: &GroupSpec) -> u32 {
     let current = job.current().number;
-    let running = job.tally(&group.name).before(current).next_back().map(|(version, _)| version);
+    let mut placed = job.tally(&group.name).before(current).map(|(version, _)| version);
+    let running = placed.clone().rfind(|version| !is_discredited(job, group, *version));
     let stable = || job.versions().iter().rfind(|version| version.stable && version.spec.group(&group.name).is_some());
-    running.or_else(|| stable().map(|version| version.number)).unwrap_or(current)
+    running.or_else(|| stable().map(|version| version.number)).or_else(|| placed.next_back()).unwrap_or(current)
+}
+
+/// Its rollout did not succeed, and nothing of it works.
+fn is_discredited(job: &Job, group: &GroupSpec, version: u32) -> bool {
+    job.deployments().iter().any(|deployment| deployment.version == version)
+        && job.version(version).is_some_and(|version| !version.stable)
+        && job.tally(&group.name).cohorts.get(&version).is_none_or(|cohort| cohort.sound == 0)
 }
 
 /// The numbers below `count` that are not taken.
