@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use berth_domain::{
     Cell,
     job::{ActiveState, Job},
-    lease::{Failure, FailureKind, PoolStatus},
+    lease::{Failure, FailureKind, LeaseState, PoolStatus},
     node::Node,
 };
 
@@ -21,7 +21,9 @@ pub fn problems(cell: &Cell) -> Vec<ProblemRow> {
     let pools = cell.pools().pool_names().filter_map(|name| cell.pools().pool_status(name));
     // A failure that concerns several pools is kept by each.
     let mut seen = HashSet::new();
-    problems.extend(pools.flat_map(of_pool).filter(|it| seen.insert((it.name.clone(), it.reason.clone()))));
+    problems.extend(
+        pools.flat_map(|pool| of_pool(cell, pool)).filter(|it| seen.insert((it.name.clone(), it.reason.clone()))),
+    );
     problems.sort_by_key(|problem| CONDITIONS.iter().position(|condition| *condition == problem.condition));
     problems
 }
@@ -45,21 +47,29 @@ fn of_node(node: &Node) -> Option<ProblemRow> {
     Some(problem("node", name, "down", reason))
 }
 
-fn of_pool(pool: PoolStatus) -> impl Iterator<Item = ProblemRow> {
+fn of_pool(cell: &Cell, pool: PoolStatus) -> impl Iterator<Item = ProblemRow> {
     let degraded = pool.degraded.map(|cause| problem("pool", &pool.name, "degraded", cause));
-    let failures = pool.failures.into_iter().rev().map(move |Failure { kind, message, holder, resource, .. }| {
-        let (of, name) = match (&holder, &resource) {
-            (Some(holder), _) => ("holder", holder),
-            (None, Some(resource)) => ("resource", resource),
-            (None, None) => ("pool", &pool.name),
-        };
-        let condition = match kind {
-            FailureKind::Deadlock => "deadlock",
-            FailureKind::Stall => "stalled",
-            FailureKind::Lease | FailureKind::Hook => "failed",
-        };
-        dismissible(problem(of, name, condition, message.trim_start_matches("deadlock: ").to_owned()))
-    });
+    let failures =
+        pool.failures.into_iter().rev().map(move |Failure { kind, message, holder, resource, lease, .. }| {
+            // A pool keeps only its latest stall, for as long as anybody is stalled.
+            if kind == FailureKind::Stall
+                && lease.and_then(|id| cell.pools().lease_state(id)) != Some(LeaseState::Queued)
+            {
+                let reason = format!("requests that have waited for longer than its stall_after: {}", pool.stalled);
+                return dismissible(problem("pool", &pool.name, "stalled", reason));
+            }
+            let (of, name) = match (&holder, &resource) {
+                (Some(holder), _) => ("holder", holder),
+                (None, Some(resource)) => ("resource", resource),
+                (None, None) => ("pool", &pool.name),
+            };
+            let condition = match kind {
+                FailureKind::Deadlock => "deadlock",
+                FailureKind::Stall => "stalled",
+                FailureKind::Lease | FailureKind::Hook => "failed",
+            };
+            dismissible(problem(of, name, condition, message.trim_start_matches("deadlock: ").to_owned()))
+        });
     degraded.into_iter().chain(failures)
 }
 

@@ -170,6 +170,11 @@ fn a_stuck_holder_is_named_notified_of_and_ended_by_max_hold() {
     until("notify has run", || server.read("notified").contains("stall next has waited"));
     server.berth(&["why", "next"]).ok().says("endless holds one");
     server.berth(&["status"]).ok().says("next has waited");
+    let mut leaver = lease_run(&server, "one --holder leaver", "true");
+    until("it has stalled too", || server.berth(&["status"]).stdout.contains("leaver has waited"));
+    leaver.signal(Signal::TERM);
+    leaver.wait();
+    until("the pool is named instead", || server.berth(&["status"]).stdout.contains("its stall_after: 1"));
     apply(&server, &format!("pool \"one\" {{\n{settings}\nmax_hold = \"6s\"\n}}"));
 
     stuck.wait().exits(75).says("max_hold");
