@@ -36,6 +36,9 @@ fn the_list_has_every_life_of_a_job_and_filters_it() {
     assert_eq!(listed(&server, &["--job", "web"]), [first, purge, second]);
     assert_eq!(listed(&server, &["--pool", "p"]), [pool]);
     assert_eq!(listed(&server, &["--command", "RunJob", "--last", "2"]), [other, second]);
+    server.berth(&["audit", "list", "--command", "purge"]).ok().says("none is of a command named purge");
+    server.berth(&["audit", "list", "--from", "3", "--to", "2"]).exits(2).says("--from is past --to");
+    server.berth(&["audit", "list", "--since", "1m", "--until", "2m"]).exits(2).says("later than --until");
     assert_eq!(listed(&server, &["--from", &other.to_string(), "--to", &purge.to_string()]), [other, purge]);
     assert_eq!(listed(&server, &["--actor", "admin", "--since", "1h", "--job", "web-2"]), [other]);
     assert_eq!(listed(&server, &["--job", "web-"]), [other]);

@@ -82,6 +82,12 @@ trait Teller {
 
 pub(super) fn run(args: Args, log: &LogArgs, context: &Context) -> Result {
     let Args { job, pool, actor, command, text, since, until, from, to, last, follow } = args;
+    if from.zip(to).is_some_and(|(from, to)| from > to) {
+        return Err(Error::usage("--from is past --to, so no record lies between them"));
+    }
+    if since.zip(until).is_some_and(|(since, until)| since > until) {
+        return Err(Error::usage("--since is later than --until, so no record lies between them"));
+    }
     let filter = RecordFilter { job, pool, actor, command, since, until, from, to, text };
     let (head, teller): (_, Box<dyn Teller>) = if log.is_given()? {
         let opened = log.inspect()?;
@@ -113,6 +119,12 @@ pub(super) fn run(args: Args, log: &LogArgs, context: &Context) -> Result {
     }
     if !has_shown && last != Some(0) {
         note!("none of the log's {head} records passes the filters");
+        if let Some(command) = &filter.command
+            && !teller
+                .has_any(&up_to(&RecordFilter { command: filter.command.clone(), ..RecordFilter::default() }, head))?
+        {
+            note!("none is of a command named {command}; give the whole name, with its capitals, as in PurgeJob");
+        }
     }
     Ok(())
 }
