@@ -43,6 +43,14 @@ pub(crate) fn explain_job(cell: &Cell, id: IncarnationId) -> Finding {
         let last = failed.max_by_key(|it| it.outcome.as_ref().map(|outcome| outcome.at));
         finding.causes.extend(stopping.chain(last).map(|allocation| Subject::Allocation(id, allocation.id())));
     }
+    let loaded = job.current().number;
+    let mut running = job.allocations().filter(|it| it.is_wanted()).map(|it| it.placement.version);
+    if job.is_singleton()
+        && let Some(older) = running.find(|version| *version < loaded)
+    {
+        let clause = format!("it runs version {older}, and version {loaded} waits for its next start");
+        finding.add(clause, Some(format!("`berth restart {name}`")), []);
+    }
     if let Some(failure) = job.failure.as_ref().filter(|_| job.is_up() && finding.causes.is_empty()) {
         finding.add(
             format!("earlier, {failure}"),
@@ -78,7 +86,8 @@ fn explain_launches(cell: &Cell, job: &Job, finding: &mut Finding) {
     }
     if let Some(child) = overlapping {
         let clause = format!("that is skipped unless {} has ended by then", child.name);
-        finding.add(clause, None, [Subject::Job(child.incarnation)]);
+        let remedy = format!("let it finish, or `berth stop {}`", child.name);
+        finding.add(clause, Some(remedy), [Subject::Job(child.incarnation)]);
     }
     let others = cell.jobs.children(job.incarnation).filter(|child| overlapping.is_none_or(|it| it.name != child.name));
     let needs_telling =
@@ -189,7 +198,10 @@ pub(crate) fn explain_deployment(cell: &Cell, job: IncarnationId, id: Deployment
     let summary = format!("the deployment of version {version} of {name} is {status}: {}", deployment.description());
     let mut finding = Finding { name: id.to_string(), summary, ..Finding::default() };
     if status == DeploymentStatus::Failed {
-        finding.remedy = Some(format!("run a mended file, or go back with `berth revert {name} VERSION`"));
+        finding.remedy = Some(match job.versions().len() {
+            1 => format!("run a mended file, or if the cause was elsewhere, try again with `berth restart {name}`"),
+            _ => format!("run a mended file, or go back with `berth revert {name} VERSION`"),
+        });
     }
     for progress in deployment.groups.iter().filter(|_| status == DeploymentStatus::Running) {
         let (group, healthy, placed) = (&progress.name, progress.healthy, progress.placed);

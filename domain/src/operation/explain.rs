@@ -1,11 +1,14 @@
 //! What the queue can say of why a job waits or is down.
 
+use std::collections::BTreeSet;
+
 use super::{
     Ask, Finished, JobQueue, JobRef, Operation, OperationKind, OperationQueue, OperationResult, OperationState, Origin,
-    Verb, links::Link,
+    Verb,
+    links::{Link, is_boot_target},
 };
 use crate::{
-    Cell, IncarnationId, OperationId, Subject,
+    Cell, IncarnationId, Name, OperationId, Subject,
     job::{ActiveState, Allocation},
     protocol::End,
     spec::JobMode,
@@ -22,7 +25,10 @@ pub(crate) fn explain_job(cell: &Cell, job: IncarnationId) -> Option<Finding> {
         None => queue.explain_past(job, cell.jobs[job.incarnation].end.as_ref()),
     };
     let findings = explain_recovery(queue, job).into_iter().chain(explain_refused(cell, job));
-    findings.chain(present).reduce(|mut all, mut next| {
+    let absent = explain_absent(queue, job);
+    // To start it is no remedy while that would be refused.
+    let present = present.map(|it| if absent.is_some() && job.is_idle() { Finding { remedy: None, ..it } } else { it });
+    findings.chain(present).chain(absent).reduce(|mut all, mut next| {
         next.causes.retain(|cause| !all.causes.contains(cause));
         all.summary = format!("{}; {}", all.summary, next.summary);
         all.remedy = all.remedy.or(next.remedy);
@@ -67,6 +73,23 @@ fn explain_refused(cell: &Cell, job: &JobQueue) -> Option<Finding> {
     let refusal = cell.queue.enqueue(job, &ask).err()?;
     let summary = format!("the {verb} of {} that {} asks for is refused: {}", job.name, ask.origin, refusal.detail);
     Some(finding(job, summary, Some(format!("mend that, and `berth {verb} {}`", job.name))))
+}
+
+/// The jobs that it names and that are not loaded, where that matters now.
+fn explain_absent(queue: &OperationQueue, job: &JobQueue) -> Option<Finding> {
+    let absent = |links: &[Link]| -> BTreeSet<&Name> {
+        let named = links.iter().flat_map(|link| queue.links.of(&job.name, *link));
+        named.filter(|name| queue.named(name).is_none() && !is_boot_target(name)).collect()
+    };
+    let cases = [
+        (job.is_down(), &[Link::Requires, Link::BindsTo, Link::Requisite][..], "it needs what is not loaded"),
+        (job.state == ActiveState::Failed, &[Link::OnFailure], "its OnFailure= names what is not loaded"),
+        (job.is_active(), &[Link::Upholds], "it upholds what is not loaded"),
+    ];
+    let applying = cases.into_iter().filter(|(applies, ..)| *applies);
+    let (names, clause) = applying.map(|(_, links, clause)| (absent(links), clause)).find(|it| !it.0.is_empty())?;
+    let names = listed(names);
+    Some(finding(job, format!("{clause}: {names}"), Some(format!("load {names} with `berth load`"))))
 }
 
 impl OperationQueue {

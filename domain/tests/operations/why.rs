@@ -3,7 +3,7 @@
 use berth_domain::{
     Span,
     spec::{
-        DependencyKind::{After, BindsTo, Conflicts, Requires},
+        DependencyKind::{After, BindsTo, Conflicts, OnFailure, Requires, Upholds},
         JobMode,
     },
 };
@@ -80,4 +80,32 @@ fn a_stop_names_the_dependency_that_brought_it() {
     rig.run(unit("web", &[(Requires, "old")]));
     rig.run(unit("new", &[(Conflicts, "old")]));
     assert_tells(&rig.why("web"), &["through old, which it requires", "through new, which conflicts with it"]);
+}
+
+#[test]
+fn a_dependency_that_is_not_loaded_is_named_where_it_matters() {
+    let mut rig = Rig::new();
+    rig.run(unit("web", &[(OnFailure, "alram"), (Upholds, "cahce"), (Requires, "network.target")]));
+    assert_eq!(rig.why("web"), "web is active; it upholds what is not loaded: cahce");
+    rig.end("web", exited(1));
+    assert_tells(&rig.why("web"), &["web is failed", "its OnFailure= names what is not loaded: alram"]);
+
+    rig.load(unit("db", &[]));
+    rig.run(unit("api", &[(Requires, "db")]));
+    rig.purge("db");
+    let api = rig.cell.why("api").unwrap().steps.remove(0);
+    assert_tells(&api.summary, &["api was stopped", "it needs what is not loaded: db"]);
+    assert_eq!(api.remedy.unwrap(), "load db with `berth load`");
+}
+
+#[test]
+fn a_unit_tells_of_a_version_that_is_only_loaded() {
+    let mut rig = Rig::new();
+    let mut spec = unit("db", &[]);
+    rig.run(spec.clone());
+    spec.description = "changed".into();
+
+    rig.load(spec);
+
+    assert_eq!(rig.why("db"), "db is active; it runs version 0, and version 1 waits for its next start");
 }

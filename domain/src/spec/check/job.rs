@@ -78,7 +78,7 @@ impl JobSpec {
         ensure!(self.groups.len() <= 1, "a singleton has at most one group");
         ensure!(
             self.groups.iter().all(|group| group.count == 1 && group.scaling.is_none()),
-            "a singleton has a count of 1"
+            "a unit, like any singleton, has a count of 1"
         );
         Ok(())
     }
