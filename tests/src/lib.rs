@@ -8,6 +8,7 @@
 //! ```
 
 mod engine;
+mod engine_relay;
 mod http;
 mod jobs;
 mod network;
@@ -18,6 +19,7 @@ mod stragglers;
 mod wait;
 
 pub use engine::Engine;
+pub use engine_relay::{EngineRelay, HeldCall};
 pub use http::{Answer, Api, http_client};
 pub use jobs::{allocations, batch, job_file, pids, service};
 pub use network::in_own_network;

@@ -36,6 +36,8 @@ pub(super) struct Container {
     /// It ends when the container does, or the engine.
     output: Option<UnixStream>,
     unframed: Vec<u8>,
+    /// The engine has called it running since its output ended.
+    has_outlived_output: bool,
     inspect_at: Option<Uptime>,
     kill_at: Option<Uptime>,
     outage: Outage,
@@ -53,8 +55,8 @@ enum Outage {
 
 impl Container {
     pub fn new(plan: ContainerPlan) -> Self {
-        let (main, output, unframed, inspect_at, kill_at, end) = Default::default();
-        Self { plan, main, output, unframed, inspect_at, kill_at, outage: Outage::None, end }
+        let (main, output, unframed, has_outlived_output, inspect_at, kill_at, end) = Default::default();
+        Self { plan, main, output, unframed, has_outlived_output, inspect_at, kill_at, outage: Outage::None, end }
     }
 
     fn call(&self, host: &Host, patience: Duration) -> Call<'_> {
@@ -100,11 +102,12 @@ impl Container {
             Ok(state) if state.running || state.status == "stopping" => match self.output {
                 Some(_) => (self.inspect_at, self.outage) = (None, Outage::None),
                 // Docker attaches to a container that has ended meanwhile, and then stays silent. So one more look follows.
-                None => {
-                    self.unframed.clear();
-                    self.output = self.call(host, PATIENCE).attach().ok();
-                }
+                None => self.attach_again(host),
             },
+            Ok(state) if matches!(&*state.status, "created" | "initialized") => {
+                let message = "ended while its output was cut off, so its status is not known";
+                self.end = Some(End::new(EndKind::ExitCode, message));
+            }
             Ok(state) => {
                 let mut end = End::from(Exit::Code(state.exit_code));
                 if state.out_of_memory && end.is_failure() {
@@ -119,6 +122,16 @@ impl Container {
                 self.end = Some(End::new(EndKind::Vanished, "its container was removed"));
             }
             Err(error) => self.bear_outage(host, &error),
+        }
+    }
+
+    /// Podman closes the output before it notes the exit. Attaching to a container that has exited makes it anew, with status 0.
+    fn attach_again(&mut self, host: &Host) {
+        let is_second_look = std::mem::replace(&mut self.has_outlived_output, true);
+        if self.main.map_or(is_second_look, |main| main.open().is_some()) {
+            self.unframed.clear();
+            self.output = self.call(host, PATIENCE).attach().ok();
+            self.has_outlived_output = self.output.is_none();
         }
     }
 

@@ -1,6 +1,8 @@
 //! The driver `docker`, on Podman.
 
-use berth_tests::{Engine, Sandbox, Server, Signal, is_alive, signal, until};
+use std::net::Shutdown;
+
+use berth_tests::{Engine, EngineRelay, Sandbox, Server, Signal, is_alive, signal, until};
 
 use crate::*;
 
@@ -8,6 +10,13 @@ fn start() -> (Server, Engine) {
     let sandbox = Sandbox::new();
     let engine = Engine::start(&sandbox);
     (Server::start_in(&sandbox, "data", &[]), engine)
+}
+
+fn start_with_relay() -> (Server, Engine, EngineRelay) {
+    let sandbox = Sandbox::new();
+    let engine = Engine::start(&sandbox);
+    let relay = EngineRelay::start(&sandbox);
+    (Server::start_in(&sandbox, "data", &[]), engine, relay)
 }
 
 /// Turns a job of `raw_exec` into one of containers, with more lines for their config.
@@ -155,6 +164,36 @@ fn a_container_that_ends_while_its_engine_is_away_is_down_and_keeps_its_status()
 }
 
 #[test]
+fn a_container_keeps_its_status_when_the_engine_notes_its_end_late() {
+    let (server, engine, relay) = start_with_relay();
+    let pid = run_once(&server);
+
+    let look = relay.hold("/json HTTP/1.0", || signal(pid, Signal::KILL));
+    await_exited(&engine);
+    look.answer(r#"{"State": {"Running": true, "Status": "running"}}"#).unwrap();
+
+    assert_tells(&await_end(&server, "web"), "status 137");
+}
+
+#[test]
+fn a_container_whose_status_the_engine_forgets_is_no_success() {
+    let (server, engine, relay) = start_with_relay();
+    let job = contained(&once("box", "exec sleep 600", "", ""), "");
+    let output = relay.hold("/attach", || drop(server.run_job(&job))).pass_on().unwrap();
+    let pid = await_pid(&server, "box", None);
+
+    let second_attach = relay.hold("/attach", || output.shutdown(Shutdown::Both).unwrap());
+    signal(pid, Signal::KILL);
+    await_exited(&engine);
+    second_attach.pass_on().unwrap();
+
+    let ended = await_end(&server, "box");
+    assert_eq!(ended["status"], "failed");
+    assert_tells(&ended, "its status is not known");
+    until("it is removed", || engine.containers().is_empty());
+}
+
+#[test]
 fn a_command_in_a_container_ends_with_its_client() {
     let (server, _engine) = start();
     server.run_job(&contained(&job_file("web", "exec sleep 600", ["", "", ""]), ""));
@@ -165,6 +204,13 @@ fn a_command_in_a_container_ends_with_its_client() {
     client.kill();
 
     until("it has ended", || !server.berth(&["exec", "web", "--", "ps"]).ok().stdout.contains("sleep 777"));
+}
+
+fn await_exited(engine: &Engine) {
+    let container = &engine.containers()[0];
+    until("it has exited", || {
+        engine.podman(&["inspect", "--format", "{{.State.Status}}", container]).stdout == "exited\n"
+    });
 }
 
 /// The process that holds the journal of the server's one task.
