@@ -122,7 +122,7 @@ fn explain_group(cell: &Cell, job: &Job, group: &GroupSpec, finding: &mut Findin
                 false => "apply the pool, free what it needs, or ask for less".to_owned(),
             };
             let pools: BTreeSet<_> = group.leases.iter().map(|ask| &ask.pool).collect();
-            let busy = pools.into_iter().filter(|pool| cell.pools.pool_names().any(|known| known == *pool));
+            let busy = pools.into_iter().filter(|pool| cell.pools.has_pool(pool));
             finding.add(
                 format!("group {name} cannot be placed: {known}"),
                 Some(remedy),
@@ -231,7 +231,7 @@ fn holding_up_the_update(job: &Job, name: &str) -> Option<u32> {
 }
 
 fn has_outdated(job: &Job, group: &str) -> bool {
-    job.tally(group).before(job.current().number).any(|(_, cohort)| !cohort.live.is_empty())
+    job.tally(group).live_before(job.current().number).next().is_some()
 }
 
 fn gone(kind: &str, name: String) -> Finding {

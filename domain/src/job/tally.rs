@@ -98,6 +98,11 @@ impl Tally {
         self.cohorts.range(..version).map(|(version, cohort)| (*version, cohort.as_ref()))
     }
 
+    /// The versions before this one that still have live allocations.
+    pub(super) fn live_before(&self, version: u32) -> impl Iterator<Item = u32> {
+        self.before(version).filter(|(_, cohort)| !cohort.live.is_empty()).map(|(version, _)| version)
+    }
+
     fn enter(&mut self, entry: Entry, allocation: &Allocation, is_stationed: bool) {
         let (placement, id, status) = (&allocation.placement, allocation.id(), allocation.status());
         entry.count(self.counts.of(status), true);

@@ -49,6 +49,10 @@ impl Pools {
         self.pools.keys()
     }
 
+    pub(crate) fn has_pool(&self, name: &str) -> bool {
+        self.pools.contains_key(name)
+    }
+
     /// Every pool, resource, lease and holder.
     pub fn subjects(&self) -> Vec<Subject> {
         let pools = self.pools.keys().cloned().map(Subject::Pool);

@@ -40,11 +40,6 @@ fn with(mut spec: JobSpec, change: impl FnOnce(&mut JobSpec)) -> JobSpec {
     spec
 }
 
-/// A change that needs new allocations.
-fn rebuilt(spec: JobSpec, build: &str) -> JobSpec {
-    with(spec, |spec| drop(spec.groups[0].tasks[0].env.insert("BUILD".into(), build.into())))
-}
-
 fn rule(attribute: &str, operator: Operator, value: &str) -> Constraint {
     Constraint { attribute: attribute.into(), operator, value: value.into() }
 }

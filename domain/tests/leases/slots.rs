@@ -2,11 +2,6 @@
 
 use super::*;
 
-fn rebuilt(mut spec: JobSpec) -> JobSpec {
-    spec.groups[0].tasks[0].env.insert("BUILD".into(), "2".into());
-    spec
-}
-
 fn versions(rig: &Rig, job: &str) -> Vec<u32> {
     rig.job(job).allocations().filter(|it| it.is_live()).map(|it| it.placement.version).collect()
 }
@@ -61,7 +56,7 @@ fn an_update_or_a_drain_keeps_a_services_slot_from_those_that_wait() {
     rig.run(leasing("p", service("two")));
     assert_eq!(blocked(&rig, "two"), "it waits for a lease of pool p");
 
-    rig.run(rebuilt(leasing("p", service("one"))));
+    rig.run(rebuilt(leasing("p", service("one")), "2"));
     assert_eq!((versions(&rig, "one"), rig.runs("two").len()), (vec![1], 0));
 
     rig.add_node(FakeNode::new("n2"));
@@ -82,7 +77,7 @@ fn an_update_keeps_its_slots_from_a_waiter_of_a_higher_priority() {
         request(&mut rig, LeaseRequest::Acquire(urgent.into()));
 
         web.groups[0].leases[0].count = count;
-        rig.run(rebuilt(web));
+        rig.run(rebuilt(web, "2"));
 
         assert_eq!(versions(&rig, "web"), [1], "{}", rig.why("web"));
     }
@@ -96,7 +91,7 @@ fn a_canary_that_waits_for_its_own_jobs_slot_is_told_so() {
     rig.run(web.clone());
     rig.advance(Span::seconds(60));
 
-    rig.run(rebuilt(web));
+    rig.run(rebuilt(web, "2"));
 
     assert!(rig.why("web").contains("a canary needs a slot of its own"), "{}", rig.why("web"));
 }
@@ -165,7 +160,7 @@ fn an_update_that_waits_for_an_empty_place_says_so() {
     (web.groups[0].count, web.groups[0].update) = (2, Some(UpdatePolicy::default()));
     rig.run(web.clone());
 
-    rig.run(rebuilt(web));
+    rig.run(rebuilt(web, "2"));
 
     assert_eq!(versions(&rig, "web"), [0]);
     assert!(rig.why("web").contains("the old ones stay while it is 1 short"), "{}", rig.why("web"));
@@ -198,7 +193,7 @@ fn nothing_is_stopped_for_a_version_that_would_get_no_lease() {
         let lease = acquire(&mut rig, "script", "q", false);
         rig.run(web());
 
-        rig.run(rebuilt(next));
+        rig.run(rebuilt(next, "2"));
         assert_eq!(versions(&rig, "web"), [0]);
         assert!(blocked(&rig, "web").contains(cause) && rig.why("web").contains(cause), "{}", rig.why("web"));
         assert!(rig.why("web").contains("pool p has 1 of 1 leased"), "{}", rig.why("web"));

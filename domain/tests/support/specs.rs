@@ -40,3 +40,9 @@ pub fn target(name: &str, dependencies: &[(DependencyKind, &str)]) -> JobSpec {
     let supervision = Supervision { singleton: true, dependencies, allow_isolate: true, ..Supervision::default() };
     JobSpec { name: name.into(), supervision, ..JobSpec::default() }
 }
+
+/// A change that needs new allocations.
+pub fn rebuilt(mut spec: JobSpec, build: &str) -> JobSpec {
+    spec.groups[0].tasks[0].env.insert("BUILD".into(), build.into());
+    spec
+}

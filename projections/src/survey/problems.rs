@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use berth_domain::{
-    Cell,
+    Cell, Name,
     job::{ActiveState, Job},
     lease::{Failure, FailureKind, LeaseState, PoolStatus},
     node::Node,
@@ -49,28 +49,28 @@ fn of_node(node: &Node) -> Option<ProblemRow> {
 
 fn of_pool(cell: &Cell, pool: PoolStatus) -> impl Iterator<Item = ProblemRow> {
     let degraded = pool.degraded.map(|cause| problem("pool", &pool.name, "degraded", cause));
-    let failures =
-        pool.failures.into_iter().rev().map(move |Failure { kind, message, holder, resource, lease, .. }| {
-            // A pool keeps only its latest stall, for as long as anybody is stalled.
-            if kind == FailureKind::Stall
-                && lease.and_then(|id| cell.pools().lease_state(id)) != Some(LeaseState::Queued)
-            {
-                let reason = format!("requests that have waited for longer than its stall_after: {}", pool.stalled);
-                return dismissible(problem("pool", &pool.name, "stalled", reason));
-            }
-            let (of, name) = match (&holder, &resource) {
-                (Some(holder), _) => ("holder", holder),
-                (None, Some(resource)) => ("resource", resource),
-                (None, None) => ("pool", &pool.name),
-            };
-            let condition = match kind {
-                FailureKind::Deadlock => "deadlock",
-                FailureKind::Stall => "stalled",
-                FailureKind::Lease | FailureKind::Hook => "failed",
-            };
-            dismissible(problem(of, name, condition, message.trim_start_matches("deadlock: ").to_owned()))
-        });
-    degraded.into_iter().chain(failures)
+    let failures = pool.failures.into_iter().rev().map(move |it| of_failure(cell, &pool.name, pool.stalled, it));
+    degraded.into_iter().chain(failures.map(dismissible))
+}
+
+fn of_failure(cell: &Cell, pool: &Name, stalled: u32, failure: Failure) -> ProblemRow {
+    let Failure { kind, message, holder, resource, lease, .. } = failure;
+    // A pool keeps only its latest stall, for as long as anybody is stalled.
+    if kind == FailureKind::Stall && lease.and_then(|id| cell.pools().lease_state(id)) != Some(LeaseState::Queued) {
+        let reason = format!("requests that have waited for longer than its stall_after: {stalled}");
+        return problem("pool", pool, "stalled", reason);
+    }
+    let (of, name) = match (&holder, &resource) {
+        (Some(holder), _) => ("holder", holder),
+        (None, Some(resource)) => ("resource", resource),
+        (None, None) => ("pool", pool),
+    };
+    let condition = match kind {
+        FailureKind::Deadlock => "deadlock",
+        FailureKind::Stall => "stalled",
+        FailureKind::Lease | FailureKind::Hook => "failed",
+    };
+    problem(of, name, condition, message.trim_start_matches("deadlock: ").to_owned())
 }
 
 fn problem(kind: &str, name: &str, condition: &str, reason: String) -> ProblemRow {

@@ -45,8 +45,8 @@ impl Job {
     pub(in crate::job) fn check_scalable(&self) -> Result<(), Refusal> {
         let (name, version) = (&self.name, self.current().number);
         let has_failed = |last: &Deployment| last.version == version && last.status == DeploymentStatus::Failed;
-        let mut older = self.index.groups.values().flat_map(|tally| tally.before(version));
-        if self.deployments.last().is_some_and(has_failed) && older.any(|(_, cohort)| !cohort.live.is_empty()) {
+        let mut older = self.index.groups.values().flat_map(|tally| tally.live_before(version));
+        if self.deployments.last().is_some_and(has_failed) && older.next().is_some() {
             let detail = format!(
                 "the deployment of version {version} of {name} has failed, and scaling would try it again; \
                  first go back with `berth revert {name} VERSION`, or run a mended file"
@@ -57,9 +57,8 @@ impl Job {
     }
 
     fn replaces_any(&self, group: &GroupSpec) -> bool {
-        let mut running =
-            self.tally(&group.name).before(self.current().number).filter(|(_, cohort)| !cohort.live.is_empty());
-        running.any(|(version, _)| !shape::is_same(self.spec_at(version), self.spec(), &group.name))
+        let mut running = self.tally(&group.name).live_before(self.current().number);
+        running.any(|version| !shape::is_same(self.spec_at(version), self.spec(), &group.name))
     }
 
     /// A service outside a deployment is on trial too, since a drain goes at the pace of its replacements.

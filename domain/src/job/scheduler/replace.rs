@@ -22,9 +22,9 @@ pub(super) fn replace(step: &mut Step, id: IncarnationId, group: &Name) -> Optio
         return None;
     }
     let current = job.current().number;
-    let outdated = job.tally(group).before(current).filter(|(_, cohort)| !cohort.live.is_empty());
+    let outdated = job.tally(group).live_before(current);
     let keeps_shape: BTreeMap<u32, bool> =
-        outdated.map(|(version, _)| (version, shape::is_same(job.spec_at(version), job.spec(), group))).collect();
+        outdated.map(|version| (version, shape::is_same(job.spec_at(version), job.spec(), group))).collect();
     if keeps_shape.is_empty() {
         return None;
     }
